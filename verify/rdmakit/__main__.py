@@ -1,0 +1,5 @@
+"""Entry point for `python -m rdmakit`."""
+
+from .cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Pure functions: facts, probe results and an expectation in, findings out. No check does I/O."""

@@ -1,0 +1,113 @@
+"""GIDs and addresses: which should applications use, and are the expected ones there?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from shlex import quote
+
+from ..facts.model import Device, Port
+from ..findings import Finding
+from ..probes.path import gid_address, is_link_local, is_roce
+from .case import Case
+from .registry import check
+
+
+def _same_address(first: str, second: str) -> bool:
+    import ipaddress
+
+    return ipaddress.ip_interface(first).ip == ipaddress.ip_interface(second).ip
+
+
+def _expected_address(case: Case, device: Device, port: Port) -> Finding:
+    wanted = case.wanted(port)
+    name = wanted.netdev or port.netdev
+    netdev = case.facts.network.netdev(name)
+    if is_roce(device, port) and port.gids is not None:
+        found = [
+            gid_address(gid)
+            for gid in port.gids
+            if not is_link_local(gid) and (not wanted.netdev or gid.netdev in (None, name))
+        ]
+    elif netdev and netdev.addresses is not None:
+        found = [item.address for item in netdev.addresses if not item.address.startswith(("fe80:", "169.254."))]
+    elif netdev is None and case.source != "root":
+        cause = f"{port.name} has no IP interface" + (
+            ": IPoIB is not loaded." if port.link_layer == "InfiniBand" else "."
+        )
+        return Finding(
+            "fail",
+            port.name,
+            f"there is no interface {name or 'for it'}",
+            cause,
+            "modprobe ib_ipoib" if port.link_layer == "InfiniBand" else "ip link",
+        )
+    else:
+        return Finding("unknown", port.name, "its addresses cannot be read")
+    found = list(dict.fromkeys(found))
+    if any(wanted.address is True or _same_address(address, str(wanted.address)) for address in found):
+        return Finding("pass", port.name, f"{name} has {', '.join(found)}")
+    missing = "an IP address" if wanted.address is True else f"the address {wanted.address}"
+    cause = f"{name} lacks {missing}, so " + (
+        "RoCE has no GID for it." if is_roce(device, port) else "rdma_cm cannot use the port."
+    )
+    fix = f"ip addr add {'ADDRESS/PREFIX' if wanted.address is True else quote(str(wanted.address))} dev {quote(name or 'INTERFACE')}"
+    return Finding("fail", port.name, f"{name} has {', '.join(found) or 'no routable address'}", cause, fix)
+
+
+@check("address.ip")
+def ip(case: Case) -> Iterator[Finding]:
+    """A port has an IP address, or a certain one, where the expectation asks for it."""
+    for device, port in case.ports:
+        if case.wanted(port).address:
+            needs = ("namespace", f"link:{port.name}", f"layer:{port.name}", "module:ib_ipoib")
+            yield replace(
+                _expected_address(case, device, port),
+                needs=needs,
+                breaks=(f"gid:{port.name}",) if is_roce(device, port) else (),
+                owner=port.name,
+            )
+
+
+def _roce_gid(case: Case, device: Device, port: Port) -> Finding:
+    gids, name = case.gids(device, port), port.netdev or "its interface"
+    if not gids:
+        cause = f"{port.name} has no GID: RoCE is switched off on the adapter, or {name} has no address."
+        fix = (
+            f"devlink dev param show pci/{device.pci} name enable_roce" if device.pci else f"ip addr show {quote(name)}"
+        )
+        # Like a port that is down, a management adapter with RoCE off must not fail a node that has other ports.
+        spare = (
+            not case.expectation.ports
+            and port.name not in case.expected
+            and any(other.active and other.gids for _, other in case.ports)
+        )
+        return Finding(
+            "warn" if spare else "fail", port.name, "its GID table is empty", cause, fix, breaks=(f"gid:{port.name}",)
+        )
+    gid = gids[0]
+    observed = f"use GID index {gid.index} ({', '.join(filter(None, (gid.type, gid_address(gid), gid.netdev)))})"
+    if is_link_local(gid) and not case.wanted(port).address:
+        cause = f"{name} has no routable IP address, so rdma_cm and routed RoCE cannot use {port.name}."
+        return Finding("warn", port.name, observed, cause, f"ip addr add ADDRESS/PREFIX dev {quote(name)}")
+    return Finding("pass", port.name, observed) if not is_link_local(gid) else Finding("unknown", port.name, observed)
+
+
+@check("address.gid")
+def gid(case: Case) -> Iterator[Finding]:
+    """Says which GID index applications should use. On RoCE it follows the address, and is never a fixed number."""
+    for device, port in case.ports:
+        if device.iwarp:
+            finding = Finding("skip", port.name, "iWARP uses no GID")
+        elif port.link_layer == "InfiniBand":
+            lid = f"; LID {port.lid:#x}" if port.lid else ""
+            finding = Finding("pass" if port.active else "unknown", port.name, f"use GID index 0{lid}")
+        elif port.gids is None or port.link_layer is None or not port.active:
+            finding = Finding("unknown", port.name, "its GID table cannot be read")
+        else:
+            finding = (
+                _roce_gid(case, device, port)
+                if is_roce(device, port)
+                else Finding("pass", port.name, "use GID index 0")
+            )
+        yield replace(finding, needs=("namespace", f"link:{port.name}", f"gid:{port.name}"), owner=port.name)

@@ -1,0 +1,123 @@
+"""All that a check may look at, and which devices and ports it is about."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..expectation import Expectation, ExpectedPort, is_ignored
+from ..facts.model import Device, Facts, Gid, Port
+from ..knowledge.systems import family_of, package_names
+from ..probes.model import Probed
+from ..probes.path import ip_address, usable_gids
+
+LEVELS = ("passive", "quick", "full")
+
+
+@dataclass(frozen=True)
+class Case:
+    """One node, as one identity sees it."""
+
+    facts: Facts
+    expectation: Expectation = Expectation()  # noqa: RUF009
+    level: str = "passive"
+    source: str = "live"
+    probed: Probed = Probed()  # noqa: RUF009
+    selection: tuple[str, ...] = ()  # The --device arguments.
+    own_expectation: bool = False  # It is the node's own file, not one that the caller named.
+
+    def _selected(self, device: str, port: int | None = None) -> bool:
+        wanted = {name.partition(":")[0] for name in self.selection} if port is None else set(self.selection)
+        return not self.selection or device in wanted or f"{device}:{port}" in wanted
+
+    def _left_out(self, device: Device) -> str:
+        if any(name.partition(":")[0] == device.name for name in self.selection):
+            return ""
+        listed = any(port.device == device.name for port in self.expectation.ports)
+        if is_ignored(self.expectation, device.name):
+            return "the expectation ignores it"
+        if self._not_handed_over(device) and (self.own_expectation or not listed):
+            return "it was not handed to this container"
+        if device.management and not listed:
+            return "it is a management device without a data path"
+        if device.virtual_function and not listed and not any(port.active for port in device.ports):
+            return "it is a spare virtual function"
+        return ""
+
+    def _not_handed_over(self, device: Device) -> bool:
+        def closed(other: Device) -> bool:
+            return other.uverbs is not None and (other.uverbs.found == "missing" or other.uverbs.error == "EPERM")
+
+        return self.facts.system.private_dev and closed(device) and not all(map(closed, self.facts.devices or ()))
+
+    @cached_property
+    def left_out(self) -> dict[str, str]:
+        """The devices that are not judged, each with the reason."""
+        reasons = {
+            device.name: self._left_out(device) for device in self.facts.devices or () if self._selected(device.name)
+        }
+        return {name: reason for name, reason in reasons.items() if reason}
+
+    @cached_property
+    def devices(self) -> list[Device]:
+        return [
+            found
+            for found in self.facts.devices or ()
+            if self._selected(found.name) and found.name not in self.left_out
+        ]
+
+    @cached_property
+    def ports(self) -> list[tuple[Device, Port]]:
+        return [
+            (device, port)
+            for device in self.devices
+            for port in device.ports
+            if self._selected(device.name, port.number)
+            and (self.selection or not is_ignored(self.expectation, device.name, port.number))
+        ]
+
+    @cached_property
+    def expected(self) -> dict[str, ExpectedPort]:
+        """The ports that must work, by name. One that --device names counts as expected."""
+        found = {
+            port.name: port
+            for port in self.expectation.ports
+            if self._selected(port.device, port.port) and port.device not in self.left_out
+        }
+        for name in self.selection:
+            device, _, number = name.partition(":")
+            if number or not any(known.name == device for known in self.devices):
+                port = ExpectedPort(device, int(number or 1))
+                found.setdefault(port.name, port)
+        return found
+
+    def wanted(self, port: Port) -> ExpectedPort:
+        """Return what is expected of a port, which may be nothing."""
+        return self.expected.get(port.name) or ExpectedPort(port.device, port.number)
+
+    def counts(self, owner: str) -> bool:
+        """Tell whether a device or port can fail the node. Those outside a list of expected ports cannot."""
+        if not self.expectation.ports and not self.expected:
+            return True
+        if owner in self.selection or any(owner in (port.name, port.device) for port in self.expected.values()):
+            return True
+        device = owner.partition(":")[0]
+        return device in self.selection and not any(port.device == device for port in self.expected.values())
+
+    def gids(self, device: Device, port: Port) -> list[Gid]:
+        wanted = self.wanted(port)
+        address = wanted.address.partition("/")[0] if isinstance(wanted.address, str) else None
+        return usable_gids(device, port, wanted.netdev, address)
+
+    def ip(self, device: Device, port: Port) -> str | None:
+        return ip_address(device, port, next(iter(self.gids(device, port)), None), self.facts.network)
+
+    def install_command(self, *parts: str, again: bool = False) -> str:
+        """Return the command that installs parts of the stack, or installs them again."""
+        system = self.facts.system
+        family, names = family_of(system.os_ids), package_names(system.os_ids, system.os_version)
+        if family is None:
+            return f"{'reinstall' if again else 'install'} the distribution's packages of rdma-core"
+        packages = shlex.join(dict.fromkeys(names[part] for part in parts))
+        return f"{family.reinstall} {packages}" if again else f"{family.manager} install {packages}"

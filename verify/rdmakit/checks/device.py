@@ -1,0 +1,245 @@
+"""Does each RDMA device exist, and are its nodes in /dev/infiniband right and open to users?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from shlex import quote
+
+from ..expectation import ExpectedPort
+from ..facts.model import Device, DeviceNode
+from ..findings import Finding
+from .case import Case
+from .registry import check
+
+_SHARED_MODE, _ROOT_MODE = "666", "600"
+
+
+def _renamed(case: Case, wanted: ExpectedPort) -> Device | None:
+    """Return the device that an expected one most likely became."""
+    names = {port.device for port in case.expectation.ports}
+    others = [
+        device for device in case.facts.devices or () if device.name not in names and device.name not in case.left_out
+    ]
+    if wanted.pci or wanted.netdev:
+        same = [
+            found
+            for found in others
+            if (wanted.pci and found.pci == wanted.pci)
+            or any(wanted.netdev and port.netdev == wanted.netdev for port in found.ports)
+        ]
+        return next(iter(same), None)
+    return others[0] if len(others) == 1 and wanted.device in names else None
+
+
+def _absent(case: Case, wanted: ExpectedPort) -> Finding:
+    name = wanted.device
+    present = ", ".join(device.name for device in case.facts.devices or ()) or "none"
+    observed = f"there is no device {name}; this node has: {present}"
+    if other := _renamed(case, wanted):
+        cause = f"{name} seems to have been renamed to {other.name}, so programs that name {name} cannot find it."
+        return Finding("fail", name, observed, cause, f"rdma dev set {quote(other.name)} name {quote(name)}")
+    cause = f"The device {name} does not exist: its driver is not loaded, its adapter is gone, or its software link was not made."
+    return Finding(
+        "fail", name, observed, cause, "rdma link; dmesg | tail -50", "drivers", needs=("adapter", "namespace")
+    )
+
+
+@check("device.namespace")
+def namespace(case: Case) -> Iterator[Finding]:
+    """The network namespace does not hide the devices, or the interfaces that RoCE needs."""
+    facts = case.facts
+    if not facts.system.other_netns:
+        return
+    fix = "run in the host's network namespace, or move the device there: rdma dev set DEVICE netns NAME"
+    unlisted = any(outcome.result == "unlisted" for outcome in case.probed.outcomes)
+    if facts.system.exclusive_netns and (not facts.devices or unlisted):
+        cause = "RDMA is in exclusive namespace mode, and no device belongs to this network namespace."
+        yield Finding(
+            "fail",
+            "netns",
+            "netns mode is exclusive",
+            cause,
+            f"rdma system set netns shared; or {fix}",
+            breaks=("namespace",),
+        )
+    elif case.ports and all(
+        port.link_layer == "Ethernet" and not facts.network.netdev(port.netdev) for _, port in case.ports
+    ):
+        cause = "This network namespace lacks the interfaces of the RoCE ports, so their GIDs cannot be used."
+        interfaces = ", ".join(netdev.name for netdev in facts.network.netdevs)
+        yield Finding("fail", "netns", f"its interfaces are: {interfaces}", cause, fix, breaks=("namespace",))
+
+
+@check("device.present")
+def present(case: Case) -> Iterator[Finding]:
+    """The node has an RDMA device, and every expected device and port exists under its expected name."""
+    if case.facts.devices is None:
+        yield Finding("unknown", "devices", "/sys/class/infiniband cannot be read")
+        return
+    for name, reason in case.left_out.items():
+        yield Finding("skip", name, reason)
+    for device in case.devices:
+        if not device.problem:
+            yield Finding(
+                "pass", device.name, ", ".join(filter(None, (device.provider, device.model, device.pci))) or "present"
+            )
+        elif device.problem == "ran out of time":
+            yield Finding(
+                "unknown", device.name, "the time was up before it was read", fix="raise --timeout", owner=device.name
+            )
+        else:
+            cause = f"The driver of {device.name} does not answer."
+            observed = f"reading its sysfs files {device.problem}"
+            yield Finding(
+                "fail",
+                device.name,
+                observed,
+                cause,
+                "dmesg | tail -50",
+                breaks=(f"device:{device.name}",),
+                owner=device.name,
+            )
+    by_name = {device.name: device for device in case.devices}
+    for wanted in {port.device: port for port in case.expected.values() if port.device not in by_name}.values():
+        yield replace(_absent(case, wanted), breaks=("devices",))
+    for wanted in case.expected.values():
+        found = by_name.get(wanted.device)
+        if found and not found.problem and all(port.number != wanted.port for port in found.ports):
+            observed = f"{found.name} has {len(found.ports)} port(s)"
+            cause = f"{found.name} has no port {wanted.port}."
+            status = "fail" if found.ports or case.source == "live" else "unknown"
+            yield Finding(status, wanted.name, observed, cause, "correct the port's number", breaks=("devices",))  # type: ignore[arg-type]
+    if not case.devices and not case.expected:
+        cause = "This node has no RDMA device: no adapter's driver is loaded, and no soft-RoCE link was made."
+        fix = "load the adapter's driver, or: rdma link add rxe0 type rxe netdev INTERFACE"
+        observed = "every device is left out" if case.left_out else "/sys/class/infiniband is empty"
+        yield Finding(
+            "fail", "devices", observed, cause, fix, "drivers", needs=("adapter", "namespace"), breaks=("devices",)
+        )
+
+
+def _node_fault(case: Case, subject: str, node: DeviceNode, mode: str) -> Finding | None:
+    """Return what keeps this process from opening a node, if anything does."""
+    path, number = quote(node.path), (node.number or "").replace(":", " ")
+    make = f"mkdir -p /dev/infiniband && mknod -m {mode} {path} c {number}"
+    if case.facts.system.private_dev and (node.found == "missing" or node.error == "EPERM"):
+        cause = "This container or sandbox was not given the RDMA device nodes."
+        return Finding(
+            "fail",
+            subject,
+            f"{node.path} is {'missing' if node.found == 'missing' else 'forbidden'}",
+            cause,
+            f"hand it {node.path}, as with --device {path}",
+        )
+    if node.found == "missing":
+        cause = f"The device node {node.path} is gone, and udev does not make it again."
+        return Finding("fail", subject, f"{node.path} does not exist", cause, make, "limits")
+    if node.found != node.number:
+        cause = f"{node.path} is a stale device node, with no driver or the wrong one behind it."
+        return Finding(
+            "fail",
+            subject,
+            f"{node.path} is {node.found}; the kernel's number is {node.number}",
+            cause,
+            f"rm {path} && {make}",
+            "limits",
+        )
+    if node.error == "EACCES" and mode == _SHARED_MODE:
+        return _closed(subject, node, "this user")
+    if node.error and node.error != "EACCES":
+        policy = node.error == "EPERM"
+        cause = f"{'A device policy (cgroup)' if policy else 'The driver'} refuses to open {node.path}."
+        return Finding(
+            "fail",
+            subject,
+            f"opening {node.path} gives {node.error}",
+            cause,
+            "allow char-infiniband_verbs and rdma_cm for this cgroup" if policy else "dmesg | tail -50",
+        )
+    return None
+
+
+def _closed(subject: str, node: DeviceNode, whom: str) -> Finding:
+    observed = f"{node.path} has mode {node.mode:04o} and group {node.group}; {whom} gets EACCES"
+    return Finding(
+        "fail",
+        subject,
+        observed,
+        f"File permissions close {node.path} to {whom}.",
+        f"chmod 755 /dev/infiniband && chmod 666 {quote(node.path)}",
+        "limits",
+    )
+
+
+def _node(case: Case, subject: str, node: DeviceNode | None, mode: str = _SHARED_MODE) -> Finding:
+    if node is None or node.number is None or node.found is None:
+        return Finding(
+            "unknown",
+            subject,
+            "the capture has no device nodes" if case.source == "root" else "the kernel offers no node for it",
+        )
+    return _node_fault(case, subject, node, mode) or Finding("pass", subject, node.path)
+
+
+@check("device.node")
+def uverbs_node(case: Case) -> Iterator[Finding]:
+    """Each device's uverbs node exists, has the kernel's number, and opens."""
+    for device in case.devices:
+        needs = ("module:ib_uverbs", "namespace", f"device:{device.name}")
+        yield replace(
+            _node(case, device.name, device.uverbs), needs=needs, breaks=(f"node:{device.name}",), owner=device.name
+        )
+
+
+@check("device.cm")
+def cm_node(case: Case) -> Iterator[Finding]:
+    """The connection manager's node, /dev/infiniband/rdma_cm, exists, has the kernel's number, and opens."""
+    node = case.facts.cm_node
+    if all(device.lacks("rdma_cm") for device in case.devices):
+        return
+    if case.source != "root" and node and node.number is None:
+        return  # The node comes with the module, and module.loadable speaks for that.
+    finding = _node(case, "rdma_cm", node)
+    shared_cause = tuple(f"node:{device.name}" for device in case.devices) if case.facts.system.private_dev else ()
+    if (
+        finding.status == "fail"
+        and shared_cause
+        and any(device.uverbs and device.uverbs.error == "" for device in case.devices)
+    ):
+        finding, shared_cause = replace(finding, status="warn"), ()  # Many containers get verbs alone on purpose.
+    yield replace(finding, needs=shared_cause, breaks=("node:rdma_cm",))
+
+
+@check("device.umad")
+def umad_node(case: Case) -> Iterator[Finding]:
+    """The nodes that opensm and the diagnostics open exist and are right. They fail a node that expects ib_umad."""
+    expected = case.expectation.subnet_manager or "ib_umad" in case.expectation.modules
+    if case.source == "root" or case.facts.system.private_dev:
+        return
+    for _, port in case.ports:
+        for node in filter(None, (port.umad, port.issm)):
+            finding = _node(case, port.name, node, _ROOT_MODE)
+            if finding.status == "fail":
+                cause = f"{finding.cause} opensm and the diagnostics cannot open {port.name}."
+                finding = replace(finding, status="fail" if expected else "warn", cause=cause)
+                yield replace(finding, breaks=(f"umad:{port.name}",), owner=port.name)
+                break
+
+
+@check("device.access")
+def access(case: Case) -> Iterator[Finding]:
+    """An unprivileged user can open the nodes that root can. Access kept to a group is a warning."""
+    nodes = [(device.name, device.name, device.uverbs) for device in case.devices] + [
+        ("rdma_cm", "", case.facts.cm_node)
+    ]
+    for subject, owner, node in nodes:
+        if node is None or node.user_error is None:
+            continue
+        finding = (
+            _closed(subject, node, "an ordinary user") if node.user_error else Finding("pass", subject, "open to users")
+        )
+        if node.user_error and node.group and node.mode & 0o060 == 0o060:
+            cause = f"Only members of group {node.group} can open {node.path}."
+            finding = Finding("warn", subject, finding.observed, cause, "rdmakit check --user NAME tests one user")
+        yield replace(finding, owner=owner, breaks=(f"access:{subject}",) if finding.status == "fail" else ())

@@ -1,0 +1,245 @@
+"""Which libraries does the loader really pick, and do they load?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from shlex import quote
+
+from ..facts.model import Library, SharedObject, Userspace, VerbsBuild
+from ..findings import Finding
+from .case import Case
+from .registry import check
+
+QUARANTINE = "/var/lib/rdmakit/quarantine"
+_KIND_WORDS = {"library": "library", "provider": "provider plugin", "driver": ".driver file", "header": "header"}
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def _serves_all(build: VerbsBuild | None) -> bool:
+    return build is not None and all(
+        found.listed and found.plugin and not found.plugin.damage and not found.plugin.load_error
+        for found in build.providers
+    )
+
+
+def _fault(file: SharedObject) -> str:
+    return f"{file.path} {file.damage}" if file.damage else file.load_error or ""
+
+
+def harmful_shadow(userspace: Userspace, library: Library) -> str:
+    """Return how the loader's pick fails where the system's own copy, which it hides, would not. Else nothing."""
+    if len(library.copies) < 2 or folder_of(library.copies[0].path) == userspace.system_folder:
+        return ""
+    picked = library.copies[0]
+    if _fault(picked) or library.name != "libibverbs":
+        return _fault(picked)
+    builds = {build.library: build for build in userspace.builds}
+    own = builds.get(picked.path)
+    if _serves_all(own) or not any(_serves_all(builds.get(copy.path)) for copy in library.copies[1:]):
+        return next(
+            (
+                found.load_error
+                for other in userspace.libraries
+                for found in other.copies[:1]
+                if found.load_error and picked.path in found.load_error
+            ),
+            "",
+        )
+    return (
+        f"it looks for lib*{own.suffix} by way of {own.config_folder}, and finds no provider"
+        if own
+        else "it cannot load providers"
+    )
+
+
+def _shadowed(library: Library, harm: str) -> Finding:
+    picked, hidden = library.copies[0].path, library.copies[-1].path
+    cause = f"{picked} shadows the system's {hidden}, and does not work."
+    if library.forced_by:
+        return Finding(
+            "fail",
+            library.name,
+            f"{library.forced_by} picks {picked}: {harm}",
+            cause,
+            f"take it out of {library.forced_by}",
+        )
+    fix = f"mkdir -p {QUARANTINE} && mv {quote(picked)}* {QUARANTINE}/ && ldconfig"
+    return Finding(
+        "fail",
+        library.name,
+        f"the loader picks {picked}: {harm}",
+        cause,
+        fix,
+        "userspace" if picked.startswith("/usr/") else "",
+    )
+
+
+def _missing(case: Case, userspace: Userspace, name: str) -> Finding:
+    strays = [stray for stray in userspace.strays if stray.path.rpartition("/")[2].startswith(f"{name}.so.")]
+    if not strays:
+        fix = case.install_command(name, again=True)
+        return Finding(
+            "fail",
+            name,
+            f"the loader finds no {name}",
+            f"The library {name} is not installed, or its link is gone.",
+            fix,
+            "userspace",
+        )
+    folder = folder_of(strays[0].path)
+    cause = f"The library {name} was put into {folder}, a plugin folder or other place where the loader does not look."
+    fix = f"mv {quote(folder)}/{name}.so* {quote(userspace.system_folder)}/ && ldconfig"
+    return Finding("fail", name, f"the loader finds no {name}; it is at {strays[0].path}", cause, fix, "userspace")
+
+
+def _library(case: Case, userspace: Userspace, library: Library) -> Finding:
+    name = library.name
+    if not library.copies:
+        return (
+            _missing(case, userspace, name)
+            if case.source != "root"
+            else Finding("unknown", name, "the capture does not hold it")
+        )
+    picked = library.copies[0]
+    if harm := harmful_shadow(userspace, library):
+        return _shadowed(library, harm)
+    if _fault(picked):
+        return Finding(
+            "fail",
+            name,
+            _fault(picked),
+            f"The library {name} cannot be loaded.",
+            case.install_command(name, again=True),
+            "userspace",
+        )
+    if len(library.copies) > 1 and folder_of(picked.path) != userspace.system_folder:
+        cause = f"Programs use this copy of {name}, and updates of the system's package do not reach them."
+        return Finding(
+            "warn",
+            name,
+            f"{picked.path} shadows {library.copies[-1].path}",
+            cause,
+            "remove the copy, unless it is meant",
+        )
+    return Finding("pass", name, picked.path)
+
+
+@check("library.loadable")
+def loadable(case: Case) -> Iterator[Finding]:
+    """The loader finds libibverbs, librdmacm and libibumad, its pick loads, and no broken copy shadows a good one."""
+    userspace = case.facts.userspace
+    if userspace is None:
+        why = case.facts.problems.get("the libraries")
+        yield Finding("unknown", "libraries", f"reading them {why}" if why else "the capture holds no libraries")
+        return
+    for library in userspace.libraries:
+        finding = _library(case, userspace, library)
+        breaks = (library.name,) if finding.status != "warn" else ()
+        if library.name == "libibumad" and not (
+            case.expectation.subnet_manager or "ib_umad" in case.expectation.modules
+        ):
+            if not library.copies and "plugin folder" not in finding.cause:
+                finding = Finding("skip", library.name, "not installed, and not expected")
+            elif finding.status == "fail":
+                finding = replace(finding, status="warn")
+        follows = (
+            library.name == "librdmacm" and library.copies and "libibverbs" in (library.copies[0].load_error or "")
+        )
+        yield replace(finding, needs=("libibverbs",) if follows else (), breaks=breaks)
+
+
+@check("library.readable")
+def readable(case: Case) -> Iterator[Finding]:
+    """Ordinary users can read the libraries, the needed providers and their configuration. Root can in any case."""
+    userspace = case.facts.userspace or Userspace()
+    files = [copy for library in userspace.libraries for copy in library.copies[:1]]
+    private = []
+    for build in userspace.builds[:1]:
+        files += [provider.plugin for provider in build.providers if provider.plugin]
+        private = [
+            path
+            for path in build.private
+            if not path.endswith(".driver")
+            or any(path.endswith(f"/{provider.name}.driver") for provider in build.providers)
+        ]
+    for path in dict.fromkeys(filter(None, [*(file.private for file in files), *private])):
+        cause = f"Only root can read {path}, so RDMA works for root alone."
+        yield Finding(
+            "fail",
+            path,
+            "its mode shuts out other users",
+            cause,
+            f"chmod o+rX {quote(path)}",
+            "userspace",
+            breaks=("readable",),
+        )
+
+
+@check("library.placement")
+def placement(case: Case) -> Iterator[Finding]:
+    """No library, provider, .driver file or header lies in the wrong folder under /usr or /usr/local."""
+    userspace = case.facts.userspace or Userspace()
+    lost = tuple(f"{library.name}.so." for library in userspace.libraries if not library.copies)
+    for stray in userspace.strays:
+        if stray.path.rpartition("/")[2].startswith(lost):
+            continue  # library.loadable names it as the cause.
+        observed = f"this {_KIND_WORDS[stray.kind]} belongs in {folder_of(stray.home)}"
+        if stray.duplicate:
+            yield Finding(
+                "warn",
+                stray.path,
+                observed,
+                "It is a second copy, in the wrong folder.",
+                "remove it, unless it is meant",
+            )
+        else:
+            fix = f"mv {quote(stray.path)} {quote(stray.home)}"
+            yield Finding("warn", stray.path, observed, "It was installed into the wrong folder.", fix, "userspace")
+
+
+@check("library.pyverbs")
+def pyverbs(case: Case) -> Iterator[Finding]:
+    """The distribution's pyverbs imports. Without it, traffic goes through the stack's own tools."""
+    state = case.probed.pyverbs
+    if state is None:
+        return
+    libraries = ("libibverbs", "librdmacm")
+    if state.state == "ok":
+        yield Finding("pass", "pyverbs", state.detail)
+    elif state.state == "late":
+        yield Finding("unknown", "pyverbs", state.detail, "The time was up before any probe ran.", "raise --timeout")
+    elif state.state == "crashed":
+        cause = "pyverbs, or a library that it loads, is broken."
+        yield Finding(
+            "fail",
+            "pyverbs",
+            state.detail,
+            cause,
+            case.install_command("pyverbs", again=True),
+            "userspace",
+            needs=libraries,
+            breaks=("pyverbs",),
+        )
+    elif state.state == "bundled":
+        cause = "This pyverbs brings its own libibverbs and would test that, so the node's own tools were used."
+        yield Finding(
+            "warn",
+            "pyverbs",
+            f"it loads {state.detail}",
+            cause,
+            f"pip uninstall pyverbs; {case.install_command('pyverbs')}",
+        )
+    elif state.state == "absent":
+        yield Finding("skip", "pyverbs", f"{state.detail}; the stack's own tools were used")
+    elif any(name in state.detail for name in libraries) and any(
+        not found.copies or _fault(found.copies[0]) or harmful_shadow(case.facts.userspace or Userspace(), found)
+        for found in (case.facts.userspace or Userspace()).libraries[:2]
+    ):
+        yield Finding("unknown", "pyverbs", state.detail, needs=libraries, advisory=True)
+    else:
+        cause = "pyverbs does not import, so the stack's own tools were used."
+        yield Finding("warn", "pyverbs", state.detail, cause, case.install_command("pyverbs", again=True), "userspace")

@@ -1,0 +1,158 @@
+"""Can each needed kernel module load, now and after a reboot?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from shlex import quote
+
+from ..facts.model import Facts, Line, Module
+from ..findings import Finding
+from ..knowledge.drivers import DRIVERS
+from .case import Case
+from .registry import check
+
+# The kernel loads these by itself when a program first asks for them.
+_ON_DEMAND = ("ib_uverbs", "rdma_ucm", "rdma_cm")
+_WITHOUT = {
+    "ib_uverbs": "no program can use any RDMA device",
+    "rdma_ucm": "librdmacm cannot open the connection manager's device",
+    "rdma_cm": "the connection manager is missing",
+    "ib_umad": "opensm and the InfiniBand diagnostics cannot open a port",
+}
+
+
+def where(line: Line) -> str:
+    """Return a configuration line with its place."""
+    return f"`{line.text.strip()}` " + (
+        f"in {line.file}, line {line.number}" if line.number else "on the kernel command line"
+    )
+
+
+def _undo(line: Line, name: str) -> str:
+    if not line.number:
+        return f"take {line.text} out of the boot loader's configuration, and reboot"
+    return f"sed -i '{line.number}s/^/# /' {quote(line.file)} && modprobe {quote(name)}"
+
+
+def _tag(name: str) -> str:
+    return (
+        "drivers"
+        if any(name == driver.module or name in driver.pci_drivers for driver in DRIVERS.values())
+        else "modules"
+    )
+
+
+def _chain(facts: Facts, name: str) -> list[Module]:
+    """Return the modules that loading one would have to load, the lowest first."""
+    module = facts.module(name)
+    return [part for part in (*map(facts.module, reversed(module.depends)), module) if not part.loaded]
+
+
+def obstacle(facts: Facts, name: str) -> Finding | None:
+    """Return the failure for a module that is not loaded and cannot be, or None if nothing is in its way."""
+    module, kernel = facts.module(name), facts.system.kernel
+    so = f", so {_WITHOUT[name]}" if name in _WITHOUT else ""
+    for part in _chain(facts, name):
+        needed = "" if part is module else f", which {name} needs,"
+        if part.overrides:
+            line = part.overrides[0]
+            return Finding(
+                "fail", name, where(line), f"{line.file} forbids {part.name}{needed} to load{so}.", _undo(line, name)
+            )
+        if part.damage:
+            cause = f"The file of {part.name}{needed} is damaged{so}."
+            return Finding(
+                "fail", name, f"{part.path} {part.damage}", cause, f"reinstall the package of kernel {kernel}'s modules"
+            )
+        if facts.system.secure_boot and part.signed is False:
+            cause = f"Secure Boot makes the kernel refuse the unsigned module {part.name}{needed.rstrip(',')}{so}."
+            fix = "sign the module and enrol the key (mokutil --import), or use the distribution's modules"
+            return Finding("fail", name, f"{part.path} has no signature", cause, fix)
+    if module.path == "":
+        fix = f"install the RDMA modules for kernel {kernel} (linux-modules-extra, or `dkms autoinstall`), then run depmod"
+        return Finding(
+            "fail", name, f"not in /lib/modules/{kernel}/modules.dep", f"Kernel {kernel} has no module {name}{so}.", fix
+        )
+    if module.blacklists:
+        line = module.blacklists[0]
+        cause = f"{name} is blacklisted and cannot load{so}."
+        return Finding("fail", name, where(line), cause, _undo(line, name), _tag(name) if line.number else "")
+    if facts.modules_locked:
+        cause = f"The kernel loads no more modules, and {name} was not loaded before that{so}."
+        return Finding(
+            "fail", name, "kernel.modules_disabled is 1", cause, f"add {name} to /etc/modules-load.d, and reboot"
+        )
+    return None
+
+
+def _needed(case: Case) -> dict[str, bool]:
+    """Return the modules to look at, each with whether the node fails if it cannot load."""
+    needed = {"ib_uverbs": True}
+    if not case.devices or not all(device.lacks("rdma_cm") for device in case.devices):
+        needed["rdma_ucm"] = True
+    if _uses_subnet_manager(case):
+        needed["ib_umad"] = case.expectation.subnet_manager
+    return {**needed, **dict.fromkeys((name.replace("-", "_") for name in case.expectation.modules), True)}
+
+
+def _uses_subnet_manager(case: Case) -> bool:
+    infiniband = any(
+        port.link_layer == "InfiniBand" and not device.lacks("subnet_manager") for device, port in case.ports
+    )
+    return infiniband or case.expectation.subnet_manager
+
+
+def _unloaded(case: Case, name: str) -> Finding:
+    """Judge a module that is not loaded although nothing is seen in its way."""
+    fix, so = f"modprobe {quote(name)}", f", so {_WITHOUT[name]}" if name in _WITHOUT else ""
+    users = {"ib_uverbs": ("rc", "uc", "ud"), "rdma_ucm": ("rdma_cm",)}.get(name, ())
+    if any(found.probe in users and found.result in ("failed", "unlisted", "hung") for found in case.probed.outcomes):
+        cause = f"{name} did not load when it was asked for{so}."
+        return Finding("fail", name, "not loaded", cause, f"{fix}; if that fails, dmesg says why", _tag(name))
+    if name in _ON_DEMAND and case.facts.module(name).path:
+        return Finding("pass", name, "loads on first use")
+    harmless = name == "ib_umad" and not _uses_subnet_manager(case)
+    return Finding("warn" if harmless else "fail", name, "not loaded", f"{name} is not loaded{so}.", fix, _tag(name))
+
+
+@check("module.loadable")
+def loadable(case: Case) -> Iterator[Finding]:
+    """Each needed module is loaded, or loads on first use. If it cannot, the file or line in its way is named."""
+    needed = _needed(case)
+    for name in sorted(needed, key=lambda name: len(case.facts.module(name).depends)):
+        module = case.facts.module(name)
+        if module.loaded:
+            yield Finding("pass", name, "built in" if module.builtin else "loaded")
+            continue
+        if module.loaded is None or (module.path is None and name in _ON_DEMAND and not case.probed.outcomes):
+            finding = Finding(
+                "unknown", name, "the kernel's lists of modules cannot be read", advisory=not needed[name]
+            )
+        else:
+            finding = obstacle(case.facts, name) or _unloaded(case, name)
+        if finding.status == "fail" and not needed[name]:
+            finding = replace(finding, status="warn")
+        # A blacklist holds back its own module only: one that depends on it still pulls it in.
+        only_blacklisted = bool(module.blacklists) and not module.overrides
+        breaks = (f"module:{name}", *(() if only_blacklisted else (f"dependency:{name}",)))
+        yield replace(finding, needs=tuple(f"dependency:{part}" for part in module.depends), breaks=breaks)
+
+
+@check("module.boot")
+def boot(case: Case) -> Iterator[Finding]:
+    """No configuration keeps a module that is in use now from loading after a reboot."""
+    drivers = [DRIVERS[device.provider].module for device in case.devices if device.provider in DRIVERS]
+    for name in dict.fromkeys([*_needed(case), *drivers]):
+        module = case.facts.module(name)
+        if not module.loaded or module.builtin:
+            continue
+        cause = f"{name} is loaded now, but will not load after a reboot."
+        for line in (*module.overrides, *module.blacklists)[:1]:
+            mendable = line.number and not module.overrides
+            yield Finding("warn", name, where(line), cause, _undo(line, name), _tag(name) if mendable else "")
+        if (module.damage or module.path == "") and not case.facts.system.private_dev:
+            observed = f"{module.path} {module.damage}" if module.damage else "it is not in modules.dep"
+            yield Finding(
+                "warn", name, observed, cause, f"reinstall the package of kernel {case.facts.system.kernel}'s modules"
+            )

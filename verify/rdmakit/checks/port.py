@@ -1,0 +1,90 @@
+"""Is each port up, and as expected?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from shlex import quote
+
+from ..facts.model import Device, Port
+from ..findings import Finding
+from .case import Case
+from .registry import check
+
+
+def _down(case: Case, device: Device, port: Port) -> Finding:
+    observed = f"{port.state}, physical state {port.phys_state or 'unknown'}"
+    netdev = case.facts.network.netdev(port.netdev)
+    if port.link_layer == "Ethernet" and netdev:
+        name = quote(netdev.name)
+        if netdev.up is False:
+            cause = f"The interface {netdev.name} is set down, and the RDMA port follows it."
+            return Finding("fail", port.name, f"{observed}; {netdev.name} is down", cause, f"ip link set {name} up")
+        cause = f"The interface {netdev.name} has no carrier: look at the cable, the transceiver and the switch port."
+        return Finding("fail", port.name, f"{observed}; {netdev.name} is {netdev.state}", cause, f"ethtool {name}")
+    diagnose = f"-C {quote(device.name)} -P {port.number}"
+    if port.state in ("INIT", "ARMED"):
+        manager = "its fabric manager" if device.lacks("subnet_manager") else "a subnet manager"
+        cause = f"The link is up, but has not been configured by {manager}: none runs, or none reaches this port."
+        fix = f"start {manager} on one host or switch of the fabric" + (
+            "" if device.lacks("subnet_manager") else f"; sminfo {diagnose} asks for it"
+        )
+        return Finding("fail", port.name, observed, cause, fix, scope="fabric")
+    if port.phys_state == "Disabled" and port.link_layer == "InfiniBand":
+        return Finding(
+            "fail",
+            port.name,
+            observed,
+            "The port is disabled, or has no cable.",
+            f"ibportstate {diagnose} -D 0 {port.number} enable",
+        )
+    cause = "The port has no link: the cable is out or bad, the far port is off, or the link is still training."
+    return Finding("fail", port.name, observed, cause, "reseat the cable and look at the switch port")
+
+
+@check("port.state")
+def state(case: Case) -> Iterator[Finding]:
+    """Each port is ACTIVE. With no expected ports, one that is down is a warning as long as another works."""
+    another_works = any(port.active for _, port in case.ports)
+    for device, port in case.ports:
+        if port.state is None:
+            finding = Finding("unknown", port.name, "its state cannot be read")
+        elif port.active:
+            details = (
+                port.link_layer,
+                f"{port.rate:g} Gb/s" if port.rate and port.link_layer == "InfiniBand" else port.netdev,
+            )
+            finding = Finding("pass", port.name, ", ".join(["ACTIVE", *filter(None, details)]))
+        else:
+            finding = _down(case, device, port)
+            if another_works and not case.expectation.ports and port.name not in case.expected:
+                finding = replace(finding, status="warn")
+        yield replace(
+            finding, needs=("namespace", f"device:{device.name}"), breaks=(f"link:{port.name}",), owner=port.name
+        )
+    for device in case.devices:
+        if not device.ports:
+            yield Finding(
+                "unknown", device.name, "its ports cannot be read", needs=(f"device:{device.name}",), owner=device.name
+            )
+
+
+@check("port.link_layer")
+def link_layer(case: Case) -> Iterator[Finding]:
+    """A port is InfiniBand or Ethernet, as expected."""
+    for device, port in case.ports:
+        wanted = case.wanted(port).link_layer
+        if wanted and port.link_layer is None:
+            yield Finding("unknown", port.name, "its link layer cannot be read")
+        elif wanted and port.link_layer != wanted:
+            fix = f"mlxconfig -d {device.pci or 'DEVICE'} set LINK_TYPE_P{port.number}={'IB' if wanted == 'InfiniBand' else 'ETH'}, and reboot"
+            cause = f"The port is set to {port.link_layer}, not {wanted}."
+            known = device.provider in ("mlx4", "mlx5")
+            yield Finding(
+                "fail",
+                port.name,
+                port.link_layer or "",
+                cause,
+                fix if known else "correct the expectation",
+                breaks=(f"layer:{port.name}",),
+            )

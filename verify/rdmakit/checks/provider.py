@@ -1,0 +1,124 @@
+"""Does each device's driver have a `.driver` entry, and a plugin that loads?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from shlex import quote
+
+from ..facts.model import Device, Provider, Userspace, VerbsBuild
+from ..findings import Finding
+from .case import Case
+from .library import folder_of
+from .module import where
+from .registry import check
+
+
+def _needed(case: Case) -> Iterator[tuple[Device, VerbsBuild | None, Provider | None]]:
+    """Yield each device with its provider. Devices that share a provider share its faults."""
+    userspace = case.facts.userspace or Userspace()
+    picked = [copy.path for copy in userspace.library("libibverbs").copies[:1]]
+    build = next((build for build in userspace.builds if build.library in picked), None)
+    for device in sorted(case.devices, key=lambda device: not case.counts(device.name)):
+        providers = build.providers if build else ()
+        yield device, build, next((provider for provider in providers if provider.name == device.provider), None)
+
+
+def _unlisted(case: Case, device: Device, build: VerbsBuild, provider: Provider) -> Finding:
+    path, name = f"{build.config_folder}/{provider.name}.driver", provider.name
+    observed = f"no file in {build.config_folder} has the line `driver {name}`"
+    for line in (*build.bad_lines, *build.stale_lines):
+        if line.file == path:
+            observed += f"; {path} says {line.text!r}"
+    for stray in (case.facts.userspace or Userspace()).strays:
+        if stray.home == path:
+            observed += f"; {name}.driver is in {folder_of(stray.path)}"
+    cause = f"{name}.driver is missing or wrong, so libibverbs never loads the {name} provider and cannot see {device.name}."
+    return Finding("fail", device.name, observed, cause, f"echo 'driver {name}' > {quote(path)}", "userspace")
+
+
+@check("provider.listed")
+def listed(case: Case) -> Iterator[Finding]:
+    """A `.driver` file, in the folder that this libibverbs reads, names each device's provider."""
+    for device, build, provider in _needed(case):
+        if build is None or provider is None or (case.source == "root" and not provider.listed):
+            continue  # provider.loadable says that it cannot tell.
+        finding = (
+            Finding("pass", device.name, provider.name) if provider.listed else _unlisted(case, device, build, provider)
+        )
+        label = f"listed:{provider.name}"
+        # Without the providers' package both the entry and the plugin are gone, and that is one fault.
+        if provider.listed or provider.plugin or provider.other_versions:
+            yield replace(finding, needs=("libibverbs", "readable", label), breaks=(label,), owner=device.name)
+
+
+def _plugin(case: Case, device: Device, build: VerbsBuild, provider: Provider) -> Finding:
+    plugin, name = provider.plugin, provider.name
+    file, fix = provider.wanted_path.rpartition("/")[2], case.install_command("providers", again=True)
+    so = f"so libibverbs cannot see {device.name}."
+
+    def failure(observed: str, cause: str) -> Finding:
+        return Finding("fail", device.name, observed, f"The provider plugin for {name} {cause}, {so}", fix, "userspace")
+
+    if plugin is None:
+        observed = f"{file} is not in {folder_of(provider.wanted_path)}"
+        if case.source == "root":
+            return Finding("unknown", device.name, f"the capture does not hold {file}")
+        if provider.other_versions:
+            return failure(
+                f"{observed}, but {provider.other_versions[0]} is",
+                f"has the wrong ABI suffix: this libibverbs wants {build.suffix}",
+            )
+        elsewhere = [
+            stray.path for stray in (case.facts.userspace or Userspace()).strays if stray.home == provider.wanted_path
+        ]
+        return (
+            failure(f"{observed}; it is at {elsewhere[0]}", "is in the wrong folder")
+            if elsewhere
+            else failure(observed, "is missing")
+        )
+    if plugin.damage:
+        return failure(f"{plugin.path} {plugin.damage}", "is damaged")
+    if plugin.load_error:
+        return failure(plugin.load_error, "is there but does not load")
+    if provider.listed and any(
+        found.result == "unlisted" and found.port.startswith(f"{device.name}:") for found in case.probed.outcomes
+    ):
+        finding = failure(
+            f"{plugin.path} loads, but libibverbs does not list {device.name}", "is not the one for this kernel driver"
+        )
+        return replace(finding, needs=("namespace", "module:ib_uverbs", f"node:{device.name}"))
+    return Finding("pass", device.name, plugin.path)
+
+
+@check("provider.loadable")
+def loadable(case: Case) -> Iterator[Finding]:
+    """Each device's provider plugin is there with this libibverbs' ABI suffix, is whole, and loads."""
+    if case.facts.userspace is None:
+        return
+    for device, build, provider in _needed(case):
+        if build and provider:
+            finding = _plugin(case, device, build, provider)
+        else:
+            finding = Finding(
+                "unknown", device.name, "its driver is not known" if build else "where libibverbs looks is not known"
+            )
+        label = f"provider:{device.provider or device.name}"
+        yield replace(
+            finding, needs=("libibverbs", "readable", label, *finding.needs), breaks=(label,), owner=device.name
+        )
+
+
+@check("provider.config")
+def config(case: Case) -> Iterator[Finding]:
+    """No `.driver` file makes libibverbs print a warning that looks fatal and is not."""
+    for build in (case.facts.userspace or Userspace()).builds[:1]:
+        needed = tuple(
+            f"/{provider.name}.driver" for provider in build.providers if not (provider.listed and provider.plugin)
+        )
+        lines = [line for line in (*build.bad_lines, *build.stale_lines) if not line.file.endswith(needed)]
+        if case.source != "root" and len(lines) < 8:  # With more, the library is at fault and not the files.
+            for file, line in {line.file: line for line in lines}.items():
+                what = "is not a directive" if line in build.bad_lines else "names a provider that is not installed"
+                cause = "Every RDMA program prints a warning about it. No device of this node is affected."
+                yield Finding("warn", file, f"{where(line)} {what}", cause, "remove the line")

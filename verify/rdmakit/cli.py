@@ -1,0 +1,143 @@
+"""The `rdmakit` command line. A command's code is imported only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from . import __version__
+from .errors import InputError
+
+_EXIT_CODES = "Exit codes: 0 ready, 1 not ready, 2 bad usage or input, 3 could not tell."
+_LONGEST_SECONDS = 86400
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= _LONGEST_SECONDS:
+        raise argparse.ArgumentTypeError(
+            f"must be a number of seconds above 0 and up to {_LONGEST_SECONDS}, not {text!r}"
+        )
+    return float(text)
+
+
+def _matching(pattern: str, wanted: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise argparse.ArgumentTypeError(f"must be {wanted}, not {text!r}")
+        return text
+
+    return parse
+
+
+def _tcp_port(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,5}", text) or not 0 < int(text) < 65536:
+        raise argparse.ArgumentTypeError(f"must be a TCP port from 1 to 65535, not {text!r}")
+    return int(text)
+
+
+def _add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument("--output", metavar="FILE", help="write here, not to standard output")
+
+
+def _add_scope(parser: argparse.ArgumentParser) -> None:
+    device = _matching(r"[^\s:/]{1,63}(:[1-9][0-9]{0,3})?", "NAME or NAME:PORT, such as mlx5_0:1")
+    parser.add_argument(
+        "--device",
+        action="append",
+        default=[],
+        type=device,
+        metavar="NAME[:PORT]",
+        help="only this one; may be repeated",
+    )
+    parser.add_argument("--expect", metavar="FILE", help="what the node should have (default /etc/rdmakit/expect.json)")
+    parser.add_argument("--strict", action="store_true", help="warnings fail too")
+
+
+def _add_check(parser: argparse.ArgumentParser) -> None:
+    levels = "passive only reads; quick adds one exchange on each port; full (the default) runs every probe"
+    parser.add_argument("--level", choices=("passive", "quick", "full"), help=levels)
+    _add_scope(parser)
+    parser.add_argument(
+        "--timeout", type=_seconds, default=60, metavar="S", help="answer within this time (default 60)"
+    )
+    _add_output(parser)
+
+
+def _add_mesh(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--hosts", required=True, metavar="HOSTLIST", help="all nodes, such as n1,n2 or gpu[001-128]")
+    parser.add_argument(
+        "--self", dest="own_name", metavar="NAME", help="this node's name in the list (default: its host name)"
+    )
+    parser.add_argument(
+        "--addresses", metavar="FILE", help="JSON that maps names to management addresses (default: DNS)"
+    )
+    parser.add_argument(
+        "--port", type=_tcp_port, default=18520, metavar="P", help="TCP port on which nodes meet (default 18520)"
+    )
+    parser.add_argument("--token-file", metavar="FILE", help="the run's shared secret (default: $RDMAKIT_TOKEN)")
+    parser.add_argument(
+        "--join-timeout", type=_seconds, default=60, metavar="S", help="wait this long for the others (default 60)"
+    )
+    parser.add_argument(
+        "--timeout", type=_seconds, default=120, metavar="S", help="time for traffic after that (default 120)"
+    )
+    _add_scope(parser)
+    _add_output(parser)
+
+
+_COMMANDS = {
+    "check": ("test this node, and name the cause of what is wrong", _add_check),
+    "mesh": ("move data between nodes; run the same command on each", _add_mesh),
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    description = "Proves that RDMA works, or names the cause and the fix."
+    parser = argparse.ArgumentParser(prog="rdmakit", description=description, epilog=_EXIT_CODES, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"rdmakit {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, add_arguments) in _COMMANDS.items():
+        add_arguments(
+            commands.add_parser(name, help=summary, description=summary, epilog=_EXIT_CODES, allow_abbrev=False)
+        )
+    return parser
+
+
+def _complain(message: str) -> None:
+    from .report.text import printable
+
+    print(f"rdmakit: {printable(message)}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit code."""
+    arguments = _parser().parse_args(argv)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for number in (signal.SIGTERM, signal.SIGHUP):  # Unwind as for Ctrl-C, so that no child is left.
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        code: int = importlib.import_module(f".commands.{arguments.command}", __package__).run(arguments)
+    except InputError as error:
+        _complain(str(error))
+        return 2
+    except KeyboardInterrupt:
+        _complain("interrupted")
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 3
+    except Exception as error:  # Python's own exit code, 1, would read as "not ready".
+        if os.environ.get("RDMAKIT_DEBUG"):
+            raise
+        _complain(f"could not finish: {type(error).__name__}: {error} (RDMAKIT_DEBUG=1 shows where)")
+        return 3
+    return code

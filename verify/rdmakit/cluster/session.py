@@ -1,0 +1,102 @@
+"""All that two nodes do with each other: a pingpong of each kind on each rail."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Optional
+
+from ..probes.endpoint import Endpoint, Handle, OpenPort
+from ..probes.model import Outcome, Target
+from ..probes.pingpong import Rally, message_size
+from ..probes.worker import attempt
+from .channel import Channel
+from .schedule import Offer, rail_pairs, source_pair
+
+_LARGEST_MESSAGE = 4096
+_LOOK_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Greeting:
+    """A node's ports, and why it has none that work if that is so."""
+
+    offers: tuple[Offer, ...]
+    problem: str = ""
+    seed: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    """How one side's part of a step went."""
+
+    outcome: Outcome
+    handle: Optional[Handle] = None
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """One probe between two ports, as both ends saw it."""
+
+    own: Outcome
+    theirs: Outcome
+
+
+def _pingpong(channel: Channel, target: Target, kind: str, seed: bytes, leader: bool) -> Crossing:
+    """Go through the steps together, and stop together at the first that fails on either side."""
+    made: list[Endpoint] = []
+
+    def create() -> str:
+        port = OpenPort(target)
+        made.append(Endpoint(port, kind, _LARGEST_MESSAGE))
+        return ""
+
+    def connect(remote: Optional[Handle]) -> str:
+        assert remote is not None
+        sizes.append(message_size(kind, made[0].connect(remote).mtu))
+        return ""
+
+    def play() -> str:
+        rally = Rally(seed + kind.encode(), sizes, target.exchanges, reliable=kind == "rc")
+        if leader:
+            rally.ping(made[0])
+            return rally.summary()
+        while rally.answer(made[0], _LOOK_SECONDS) or not channel.has_message():
+            pass
+        rally.require_all_answered()
+        return rally.summary()
+
+    sizes: list[int] = []
+    theirs: Optional[Step] = None
+    for action in (create, lambda: connect(theirs and theirs.handle), play):
+        own = Step(attempt(kind, target.port.name, action), made[0].handle if made else None)
+        theirs = channel.swap(own)
+        if (own.outcome.result, theirs.outcome.result) != ("ok", "ok"):
+            break
+    assert theirs is not None
+    return Crossing(own.outcome, theirs.outcome)
+
+
+def pairs_of(own: Greeting, theirs: Greeting, leader: bool) -> list[tuple[Offer, Offer]]:
+    """Return the rails between two nodes, each as (our port, their port)."""
+    if leader:
+        return rail_pairs(own.offers, theirs.offers)
+    return [(ours, other) for other, ours in rail_pairs(theirs.offers, own.offers)]
+
+
+def run(channel: Channel, own: Greeting, targets: Mapping[str, Target], leader: bool) -> Iterator[object]:
+    """Yield the peer's Greeting, then a Crossing for each probe that ran."""
+    own = replace(own, seed=os.urandom(16).hex())
+    theirs = channel.swap(own)
+    yield theirs
+    seed = (own if leader else theirs).seed.encode()
+    for ours, other in pairs_of(own, theirs, leader):
+        if ours.problem or other.problem:
+            continue
+        source = source_pair(ours, other)[0] if leader else source_pair(other, ours)[1]
+        target = replace(targets[ours.port], gid=source.gid) if source else targets[ours.port]
+        kinds = [kind for kind in ours.probes if kind in other.probes]
+        for kind in kinds:
+            crossing = _pingpong(channel, target, kind, seed, leader)
+            yield crossing
+            if kind == kinds[0] and (crossing.own.result, crossing.theirs.result) != ("ok", "ok"):
+                break

@@ -1,0 +1,31 @@
+"""The expectation that follows from the inventory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..expectation import Expectation, ExpectedPort, is_ignored
+from ..facts.model import UNLIMITED
+from .kernel import wanted_modules
+from .settings import Settings
+
+
+def with_soft_devices(found: Expectation, settings: Settings) -> Expectation:
+    """Expect the inventory's software devices, unless the expectation lists its ports itself."""
+    soft = [device for device in settings.soft_devices if not is_ignored(found, device.name, 1)]
+    ports = tuple(ExpectedPort(device.name, netdev=device.netdev, address=True) for device in soft)
+    return replace(found, ports=found.ports or ports)
+
+
+def after_install(settings: Settings, units: Sequence[str]) -> Expectation:
+    """Return rdmakit_expect, completed with what the roles were asked to set up."""
+    stated = with_soft_devices(settings.expect, settings)
+    modules = [name for names in wanted_modules(settings).values() for name in names]
+    return replace(
+        stated,
+        modules=tuple(dict.fromkeys([*modules, *stated.modules])),
+        units=tuple(dict.fromkeys([*units, *stated.units])),
+        min_memlock_kib=stated.min_memlock_kib
+        or ("unlimited" if settings.memlock_kib == UNLIMITED else settings.memlock_kib),
+    )

@@ -1,0 +1,80 @@
+"""Checks a node, then starts its part in the mesh and returns, so that Ansible needs no fork for each host.
+
+The detached process keeps its result in memory and hands it to `collect` over an abstract socket.
+Nothing is written, and if nobody comes for the result, the process ends by itself.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import time
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from .. import expectation
+from ..checks.case import Case
+from ..cluster import mesh
+from ..cluster.rendezvous import Meeting
+from ..errors import InputError
+from ..examine import examine
+from ..facts.gather import gather
+from ..facts.tree import Tree
+from ..report.document import as_document
+from . import expected, settings
+from .collect import same_user
+
+_HOLD_SECONDS = 900
+
+
+def _expectation(request: dict[str, Any]) -> expectation.Expectation:
+    """Return the node's own expectation, overlaid with what the inventory states."""
+    wanted = settings.parse(request["settings"])
+    stated = {key: getattr(wanted.expect, key) for key in request["settings"]["expect"]}
+    return expected.with_soft_devices(replace(expectation.read(None), **stated), wanted)
+
+
+def _serve(listener: socket.socket, case: Case, wanted: dict[str, Any]) -> NoReturn:
+    try:
+        os.setsid()
+        os.chdir("/")
+        null = os.open(os.devnull, os.O_RDWR)
+        for standard in range(3):
+            os.dup2(null, standard)
+        signal.alarm(int(2 * wanted["join_timeout"] + wanted["timeout"] + _HOLD_SECONDS))
+        hosts = sorted(wanted["addresses"])
+        meeting = Meeting(
+            hosts, hosts.index(wanted["self"]), wanted["token"].encode(), wanted["port"], wanted["addresses"]
+        )
+        try:
+            outcome: dict[str, object] = {
+                "mesh": as_document(mesh.run(case, meeting, wanted["join_timeout"], wanted["timeout"]))
+            }
+        except Exception as error:
+            outcome = {"failed": True, "msg": f"the mesh could not run: {error}"}
+        while not same_user(caller := listener.accept()[0]):
+            caller.close()
+        caller.sendall(json.dumps(outcome).encode())
+    finally:
+        os._exit(0)
+
+
+def answer(request: dict[str, Any]) -> dict[str, Any]:
+    deadline = time.monotonic() + request["timeout"]
+    try:
+        wanted = _expectation(request)
+    except InputError as error:
+        raise InputError(f"{error}. The `verifier` role writes it again") from error
+    case = Case(gather(Tree(), wanted, deadline), wanted, "full")
+    result = {"check": as_document(replace(examine(case, deadline, strict=request["strict"]), host=request["host"]))}
+    if not request.get("mesh"):
+        return result
+    ticket = f"rdmakit-{os.urandom(8).hex()}"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"\0{ticket}")
+        listener.listen()
+        if os.fork() == 0:
+            _serve(listener, case, request["mesh"])
+    return {**result, "ticket": ticket}

@@ -1,0 +1,163 @@
+"""What a node should have. The file is JSON, and any key may be left out."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Literal, Optional, Union
+
+from . import files, records
+from .errors import InputError
+
+DEFAULT_PATH = "/etc/rdmakit/expect.json"
+SIZE_LIMIT = files.MIB
+
+_DEVICE_NAME = r"[^\s:/]{1,63}"
+USER_NAME = r"[\w.@][\w.@\\$-]{0,254}"
+UNIT_NAME = r"\w[\w:.@\\-]{0,254}"
+MODULE_NAME = r"\w[\w-]{0,63}"
+
+
+@dataclass(frozen=True)
+class ExpectedPort:
+    """A port that must work."""
+
+    device: str
+    port: int = 1
+    link_layer: Optional[Literal["InfiniBand", "Ethernet"]] = None
+    min_rate: Optional[float] = None
+    min_width: Optional[int] = None
+    mtu: Optional[int] = None
+    firmware: Optional[str] = None
+    pci: Optional[str] = None
+    netdev: Optional[str] = None
+    address: Union[bool, str] = False
+    pkeys: tuple[str, ...] = ()
+    rail: Optional[str] = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.device}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """Turns one failure into a visible warning, up to and including a day."""
+
+    check: str
+    subject: str
+    reason: str
+    expires: str
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """The whole file."""
+
+    schema: int = 1
+    ports: tuple[ExpectedPort, ...] = ()
+    ignore: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    firmware: dict[str, str] = field(default_factory=dict)
+    gpudirect: bool = False
+    subnet_manager: bool = False
+    users: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+    min_memlock_kib: Union[int, Literal["unlimited"], None] = None
+    traffic_class: int = 0
+    service_level: int = 0
+    waivers: tuple[Waiver, ...] = ()
+
+
+def _is_address(text: str) -> bool:
+    import ipaddress
+
+    try:
+        ipaddress.ip_interface(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_day(text: str) -> bool:
+    import datetime
+
+    try:
+        return datetime.date.fromisoformat(text).isoformat() == text
+    except ValueError:
+        return False
+
+
+def _rules(found: Expectation) -> list[tuple[bool, str]]:
+    """Return what the types alone cannot say, as (holds, complaint)."""
+    names = [port.name for port in found.ports]
+    rules = [
+        (0 <= found.traffic_class <= 255, "traffic_class must be from 0 to 255"),
+        (0 <= found.service_level <= 15, "service_level must be from 0 to 15"),
+        (not isinstance(found.min_memlock_kib, int) or found.min_memlock_kib > 0, "min_memlock_kib must be above 0"),
+    ]
+    for key, pattern in (("modules", MODULE_NAME), ("users", USER_NAME), ("units", UNIT_NAME)):
+        rules += [
+            (bool(re.fullmatch(pattern, name)), f"{key} holds {name!r}, which is no such name")
+            for name in getattr(found, key)
+        ]
+    for index, port in enumerate(found.ports):
+        at = f"ports[{index}]"
+        rules += [
+            (
+                bool(re.fullmatch(_DEVICE_NAME, port.device)),
+                f"{at}.device must be a name such as mlx5_0, not {port.device!r}",
+            ),
+            (names.index(port.name) == index, f"{at} lists {port.name} a second time"),
+            (not is_ignored(found, port.device, port.port), f"{at} expects {port.name}, which `ignore` also matches"),
+            (
+                not isinstance(port.address, str) or _is_address(port.address),
+                f"{at}.address must be true or an IP address, not {port.address!r}",
+            ),
+            *(
+                (value is None or value > 0, f"{at}.{key} must be above 0")
+                for key in ("port", "min_rate", "min_width", "mtu")
+                for value in [getattr(port, key)]
+            ),
+            *(
+                (bool(re.fullmatch(r"0x[0-9a-fA-F]{1,4}", key)), f'{at}.pkeys must look like "0x8001", not {key!r}')
+                for key in port.pkeys
+            ),
+        ]
+    for index, waiver in enumerate(found.waivers):
+        rules += [
+            (
+                _is_day(waiver.expires),
+                f"waivers[{index}].expires must be a day such as 2027-01-31, not {waiver.expires!r}",
+            ),
+            (bool(waiver.reason.strip()), f"waivers[{index}].reason is empty"),
+        ]
+    return rules
+
+
+def is_ignored(expectation: Expectation, device: str, port: Optional[int] = None) -> bool:
+    """Tell whether a pattern in `ignore` matches a device or one of its ports."""
+    from fnmatch import fnmatchcase
+
+    return any(fnmatchcase(name, pattern) for pattern in expectation.ignore for name in (device, f"{device}:{port}"))
+
+
+def parse(value: object, where: str) -> Expectation:
+    """Validate JSON values as an expectation."""
+    if isinstance(value, dict) and value.get("schema", 1) != 1:
+        raise InputError(f"{where} has format version {value['schema']!r}; this rdmakit reads version 1")
+    if isinstance(value, dict) and isinstance(value.get("kind"), str):
+        raise InputError(f"{where} is of the kind {value['kind']!r}, not an expectation: `rdmakit expect` writes one")
+    found = records.load(Expectation, value, where)
+    for holds, complaint in _rules(found):
+        if not holds:
+            raise InputError(f"{where}: {complaint}")
+    return found
+
+
+def read(path: Optional[str]) -> Expectation:
+    """Read the expectation at a path or, without one, this node's own if it has any."""
+    if path is None and not os.path.lexists(DEFAULT_PATH):
+        return Expectation()
+    path = DEFAULT_PATH if path is None else path
+    where = f"the expectation {path}"
+    return parse(files.parse_json(files.read_text(path, "expectation", SIZE_LIMIT), where), where)

@@ -1,0 +1,1 @@
+"""Reads the machine, or a captured tree of it. Judges nothing."""

@@ -1,0 +1,154 @@
+"""RDMA devices and their ports, from sysfs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..knowledge.counters import COUNTERS, TRANSPORT_COUNTERS
+from ..knowledge.drivers import BY_PCI_DRIVER
+from . import nodes
+from .model import Device, Gid, PKey, Port
+from .tree import Tree
+
+CLASS = "/sys/class/infiniband"
+PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+
+_GID = re.compile(r"(?:[0-9a-f]{4}:){7}[0-9a-f]{4}")
+_RATE = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) Gb/sec(?: \(([0-9]{1,2})X ?(\w+)?\))?")
+_STATES = ("NOP", "DOWN", "INIT", "ARMED", "ACTIVE", "ACTIVE_DEFER")
+# Tables fill from the front and reuse freed slots, so this many empty entries in a row end one.
+_LONGEST_GAP = 32
+
+
+def _label(text: str | None) -> str | None:
+    """Return the word of a value such as `4: ACTIVE`."""
+    match = re.fullmatch(r"[0-9]+: *(.+)", text or "")
+    return match[1] if match else None
+
+
+def provider_of(tree: Tree, name: str) -> str | None:
+    """Return the provider that a device needs. Its name says nothing: udev renames devices."""
+    folder = f"{CLASS}/{name}"
+    if tree.exists(f"{folder}/parent"):
+        return "rxe"
+    known = BY_PCI_DRIVER.get((tree.link(f"{folder}/device/driver") or "").partition(".")[0])
+    if known:
+        return known.provider
+    return "siw" if _label(tree.value(f"{folder}/node_type")) == "RNIC" and tree.exists("/sys/module/siw") else None
+
+
+def _gids(tree: Tree, folder: str) -> tuple[Gid, ...] | None:
+    found, gap, readable = [], 0, False
+    for index in range(1 << 16):
+        value = tree.value(f"{folder}/gids/{index}") or ""
+        valid = bool(_GID.fullmatch(value))
+        readable |= valid
+        # An empty slot is all zeros, or on InfiniBand the subnet prefix alone. Entry 0 may be a port without a GUID.
+        if valid and (value[20:] if index else value).strip("0:"):
+            attributes = f"{folder}/gid_attrs"
+            found.append(
+                Gid(index, value, tree.value(f"{attributes}/types/{index}"), tree.value(f"{attributes}/ndevs/{index}"))
+            )
+            gap = 0
+        elif (gap := gap + 1) > _LONGEST_GAP:
+            break
+    return tuple(found) if readable else None
+
+
+def _pkeys(tree: Tree, folder: str) -> tuple[PKey, ...] | None:
+    indexes = [int(name) for name in tree.names(f"{folder}/pkeys") or () if name.isdecimal()]
+    values = [(index, tree.number(f"{folder}/pkeys/{index}")) for index in indexes]
+    if all(value is None for _, value in values):
+        return None
+    return tuple(PKey(index, value) for index, value in values if value and value & 0x7FFF)
+
+
+def read_counters(tree: Tree, device: str, port: int, names: tuple[str, ...] = tuple(COUNTERS)) -> dict[str, int]:
+    """Read error counters. Each read is a firmware command, so the first refusal ends it."""
+    found = {}
+    for name in names:
+        path = f"{CLASS}/{device}/ports/{port}/{'counters' if name in COUNTERS else 'hw_counters'}/{name}"
+        text = tree.text(path, 64)
+        if text is None and tree.live and tree.exists(path):
+            break
+        if text and re.fullmatch(r"[0-9]{1,19}", text):
+            found[name] = int(text)
+    return found
+
+
+def _netdev(tree: Tree, device: str, number: int, gids: tuple[Gid, ...]) -> str | None:
+    named = tree.value(f"{CLASS}/{device}/parent") or next((gid.netdev for gid in gids if gid.netdev), None)
+    if named:
+        return named
+    folder = f"{CLASS}/{device}/device/net"
+    for name in sorted(tree.names(folder) or (), key=len):  # An IPoIB parent's name is shorter than its children's.
+        if (tree.number(f"{folder}/{name}/dev_port") or tree.number(f"{folder}/{name}/dev_id") or 0) == number - 1:
+            return name
+    return None
+
+
+def _port(tree: Tree, device: str, number: int, counters: bool) -> Port:
+    folder = f"{CLASS}/{device}/ports/{number}"
+    state, layer = _label(tree.value(f"{folder}/state")), tree.value(f"{folder}/link_layer")
+    rate = _RATE.match(tree.value(f"{folder}/rate") or "")
+    gids = _gids(tree, folder)
+    return Port(
+        device=device,
+        number=number,
+        state=state if state in _STATES else None,
+        phys_state=_label(tree.value(f"{folder}/phys_state")),
+        link_layer=layer if layer in ("InfiniBand", "Ethernet", "Unknown") else None,
+        rate=float(rate[1]) if rate else None,
+        width=int(rate[2]) if rate and rate[2] else None,
+        speed=rate[3] if rate else None,
+        lid=tree.number(f"{folder}/lid"),
+        sm_lid=tree.number(f"{folder}/sm_lid"),
+        cap_mask=tree.number(f"{folder}/cap_mask"),
+        gids=gids,
+        pkeys=_pkeys(tree, folder),
+        netdev=_netdev(tree, device, number, gids or ()),
+        counters=read_counters(tree, device, number, (*COUNTERS, *TRANSPORT_COUNTERS)) if counters else {},
+        umad=nodes.of_port(tree, "umad", device, number),
+        issm=nodes.of_port(tree, "issm", device, number),
+    )
+
+
+def read(tree: Tree, name: str, *, counters: bool) -> Iterator[Device]:
+    """Yield a device again and again as more of it is known, so that a read that hangs costs only the rest."""
+    folder = f"{CLASS}/{name}"
+    pci = [part for part in tree.real(f"{folder}/device").split("/") if PCI_ADDRESS.fullmatch(part)]
+    device = Device(name, provider_of(tree, name), pci="".join(pci[-1:]) or None)
+    yield device
+    virtual = tree.link(f"{folder}/device/physfn") is not None
+    # Reading VPD is slow, so it is read only for the ConnectX-7, which is what NVSwitch bridges are.
+    bridge = tree.value(f"{folder}/device/device") == "0x1021" and b"SW_MNG" in (
+        tree.data(f"{folder}/device/vpd", 4096) or b""
+    )
+    uverbs = nodes.of_device(tree, name)
+    # An SMI device is the one kind that the kernel gives MAD access but no verbs.
+    smi = (
+        device.provider == "mlx5"
+        and not uverbs
+        and tree.live
+        and bool(nodes.of_port(tree, "issm", name, 1))
+        and tree.exists("/sys/module/ib_uverbs")
+    )
+    device = replace(
+        device,
+        node_type=_label(tree.value(f"{folder}/node_type")),
+        node_guid=tree.value(f"{folder}/node_guid"),
+        firmware=tree.value(f"{folder}/fw_ver"),
+        board_id=tree.value(f"{folder}/board_id"),
+        model=tree.value(f"{folder}/hca_type"),
+        virtual_function=virtual,
+        management=bridge or smi,
+        uverbs=uverbs,
+    )
+    yield device
+    for number in tree.names(f"{folder}/ports") or ():
+        if number.isdecimal():
+            port = _port(tree, name, int(number), counters and not device.management)
+            device = replace(device, ports=(*device.ports, port))
+            yield device

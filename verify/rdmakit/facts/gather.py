@@ -1,0 +1,91 @@
+"""Collects all facts. On a live node every read happens in a child with a deadline."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..expectation import Expectation, is_ignored
+from ..isolation import Harvest, run_job, run_jobs
+from ..knowledge.drivers import KNOWN_MODULES
+from . import devices, limits, modules, network, nodes, pci, system, userspace
+from .model import Device, DeviceNode, Facts, System
+from .tree import Tree
+
+READ_SECONDS = 12
+
+Section = tuple[str, Any]
+
+
+def _host(tree: Tree, expectation: Expectation) -> Iterator[Section]:
+    found = system.read(tree)
+    yield "system", found
+    yield (
+        "modules",
+        modules.read(tree, found.kernel, {*KNOWN_MODULES, *expectation.modules}, signatures=bool(found.secure_boot)),
+    )
+    yield "modules_locked", tree.value("/proc/sys/kernel/modules_disabled") == "1"
+    yield "limits", limits.read(tree)
+    yield "cm_node", nodes.of_connection_manager(tree)
+
+
+def _buses(tree: Tree) -> Iterator[Section]:
+    yield "network", network.read(tree)
+    yield "pci", pci.read(tree, system.kernel_release(tree))
+
+
+def _userspace(tree: Tree, names: list[str], extra: Iterable[str]) -> Iterator[Section]:
+    needed = {*extra, *filter(None, (devices.provider_of(tree, name) for name in names))}
+    yield "userspace", userspace.read(tree, needed)
+
+
+def _device(tree: Tree, name: str, counters: bool) -> Iterator[Section]:
+    return (("device", found) for found in devices.read(tree, name, counters=counters))
+
+
+def _with_user_access(facts: Facts, deadline: float) -> Facts:
+    opened = [
+        node.path
+        for node in (facts.cm_node, *(device.uverbs for device in facts.devices or ()))
+        if node and node.error == ""
+    ]
+    errors = dict(run_job(partial(nodes.open_unprivileged, opened), deadline, READ_SECONDS).items) if opened else {}
+
+    def tried(node: DeviceNode | None) -> DeviceNode | None:
+        return node and replace(node, user_error=errors.get(node.path))
+
+    found = tuple(replace(device, uverbs=tried(device.uverbs)) for device in facts.devices or ())
+    return replace(facts, cm_node=tried(facts.cm_node), devices=found)
+
+
+def gather(tree: Tree, expectation: Expectation, deadline: float, providers: Iterable[str] = ()) -> Facts:
+    """Read a node. `providers` are looked for even if no device needs them yet."""
+    names = tree.names(devices.CLASS)
+    if names is None and tree.live and tree.exists("/sys/class"):
+        names = []
+    jobs: dict[str, Callable[[], Iterable[Section]]] = {
+        "the system": partial(_host, tree, expectation),
+        "the network and the PCI bus": partial(_buses, tree),
+        "the libraries": partial(_userspace, tree, names or [], providers),
+        **{f"/{name}": partial(_device, tree, name, not is_ignored(expectation, name)) for name in names or ()},
+    }
+    harvests: Mapping[str, Harvest[Section]] = (
+        run_jobs(jobs, deadline, READ_SECONDS)
+        if tree.live
+        else {name: Harvest(list(job())) for name, job in jobs.items()}
+    )
+    sections: dict[str, Any] = {"system": System(host=os.uname().nodename)}
+    found, problems = [], {}
+    for name, harvest in harvests.items():
+        if name.startswith("/"):
+            device = harvest.items[-1][1] if harvest.items else Device(name[1:])
+            found.append(replace(device, problem=harvest.problem))
+        else:
+            sections.update(harvest.items)
+            if harvest.problem:
+                problems[name] = harvest.problem
+    facts = Facts(**sections, devices=None if names is None else tuple(found), problems=problems)
+    return _with_user_access(facts, deadline) if facts.system.uid == 0 and names is not None else facts

@@ -1,0 +1,66 @@
+"""Limits on locked memory: the rules for logins, and what this process has."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from .model import UNLIMITED, LimitRule, Limits
+from .tree import Tree
+
+_CAP_IPC_LOCK = 1 << 14
+
+
+def _kib(text: str) -> int | None:
+    if text in ("unlimited", "infinity", "-1"):
+        return UNLIMITED
+    return int(text) if re.fullmatch("[0-9]{1,18}", text) else None
+
+
+def _rules(tree: Tree) -> Iterator[LimitRule]:
+    for line in tree.lines(["/etc/security/limits.conf", *tree.drop_ins(["/etc/security/limits.d"])]):
+        domain, kind, item, value = [*line.text.partition("#")[0].split(), "", "", "", ""][:4]
+        kib = _kib(value.lower())
+        if item.lower() == "memlock" and kind.lower() in ("soft", "hard", "-") and kib is not None:
+            yield LimitRule(domain, kind.lower(), kib, line)
+
+
+def _uses_pam_limits(tree: Tree, service: str, depth: int = 0) -> bool:
+    for line in tree.lines([f"/etc/pam.d/{service}"] if depth < 8 else []):
+        included = re.match(r"\s*(?:@include|-?session\s+(?:include|substack))\s+(\S+)", line.text)
+        if "pam_limits.so" in line.text or (included and _uses_pam_limits(tree, included[1], depth + 1)):
+            return True
+    return False
+
+
+def soft_limit(tree: Tree, process: str) -> int | None:
+    """Return the memlock limit that a process has."""
+    match = re.search(r"Max locked memory +(\w+)", tree.text(f"/proc/{process}/limits") or "")
+    size = _kib(match[1]) if match else None
+    return size if size in (None, UNLIMITED) else (size or 0) // 1024
+
+
+def _group_names() -> Iterator[str]:
+    import grp
+
+    for number in dict.fromkeys([os.getegid(), *os.getgroups()]):
+        try:
+            yield grp.getgrgid(number).gr_name
+        except KeyError:
+            yield str(number)
+
+
+def read(tree: Tree) -> Limits:
+    """Read the limits."""
+    capabilities = re.search(r"CapEff:\s*([0-9a-f]+)", tree.text("/proc/self/status") or "") if tree.live else None
+    # Inside a user namespace the capability is there, but the kernel does not honour it.
+    privileged = (tree.text("/proc/self/uid_map") or "0 0 4294967295").split() == ["0", "0", "4294967295"]
+    return Limits(
+        rules=tuple(_rules(tree)) if tree.live or tree.exists("/etc/security/limits.conf") else None,
+        pam_applies=_uses_pam_limits(tree, "sshd") if tree.exists("/etc/pam.d/sshd") else None,
+        inherited=soft_limit(tree, "1"),
+        own=soft_limit(tree, "self") if tree.live else None,
+        exempt=bool(capabilities and int(capabilities[1], 16) & _CAP_IPC_LOCK and privileged),
+        groups=tuple(_group_names()) if tree.live and os.geteuid() else (),
+    )

@@ -1,0 +1,119 @@
+"""Kernel modules: loaded, present on disk, or held back by configuration."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from . import elf
+from .model import Line, Module
+from .tree import Tree
+
+_CONFIG_ROOTS = ("/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib")
+_INDEX_LIMIT = 32 << 20
+_SIGNATURE = b"~Module signature appended~\n"
+_MAGIC = {".xz": b"\xfd7zXZ", ".zst": b"\x28\xb5\x2f\xfd", ".gz": b"\x1f\x8b"}
+
+
+def canonical(name: str) -> str:
+    """Return a module's name from its file name or path. Dashes and underscores are the same to modprobe."""
+    return name.rpartition("/")[2].partition(".ko")[0].replace("-", "_")
+
+
+def _obstacles(tree: Tree) -> tuple[dict[str, list[Line]], dict[str, list[Line]]]:
+    """Return the blacklist lines of each module, and the lines that stop even an explicit modprobe."""
+    blacklists: dict[str, list[Line]] = defaultdict(list)
+    overrides: dict[str, list[Line]] = defaultdict(list)
+    for line in tree.lines(tree.drop_ins(f"{root}/modprobe.d" for root in _CONFIG_ROOTS)):
+        verb, name, *rest = [*line.text.split(), ""]
+        command = " ".join(rest).partition("#")[0].strip()
+        if verb == "blacklist":
+            blacklists[canonical(name)].append(line)
+        elif (verb == "install" and not re.search(r"modprobe|insmod", command)) or (
+            verb == "alias" and command in ("off", "null")
+        ):
+            overrides[canonical(name)].append(line)
+    for word in (tree.value("/proc/cmdline") or "").split():
+        key, _, names = word.partition("=")
+        if key in ("modprobe.blacklist", "module_blacklist"):
+            for name in names.split(","):
+                (blacklists if key == "modprobe.blacklist" else overrides)[canonical(name)].append(
+                    Line("/proc/cmdline", 0, word)
+                )
+    return blacklists, overrides
+
+
+def _boot_list(tree: Tree) -> set[str]:
+    folders = [*(f"{root}/modules-load.d" for root in _CONFIG_ROOTS), "/etc/rdma/modules"]
+    paths = [*tree.drop_ins(folders[:-1]), *tree.drop_ins(folders[-1:]), "/etc/modules"]
+    return {canonical(line.text.split()[0]) for line in tree.lines(paths)}
+
+
+def _damage(tree: Tree, path: str) -> str:
+    start = tree.data(path, 8)
+    if start is None:
+        return "is missing" if tree.live and not tree.exists(path) else ""
+    magic = _MAGIC.get(path[path.rfind(".") :])
+    return elf.damage(tree, path) if magic is None else "" if start.startswith(magic) else "is not a kernel module"
+
+
+def _signed(tree: Tree, path: str) -> bool | None:
+    if path.endswith(".ko"):
+        end = tree.data(path, len(_SIGNATURE), -len(_SIGNATURE))
+        return None if end is None else end == _SIGNATURE
+    packed = tree.data(path, 256 << 20) if path.endswith(".xz") else None
+    if packed is None:
+        return None
+    import lzma
+
+    try:
+        return lzma.decompress(packed).endswith(_SIGNATURE)
+    except lzma.LZMAError:
+        return None
+
+
+def _index_entry(index: str, name: str) -> list[str]:
+    """Return a module's path and those of its dependencies, as modules.dep lists them."""
+    for spelling in dict.fromkeys((name, name.replace("_", "-"))):
+        for match in re.finditer(rf"/{re.escape(spelling)}\.ko(?:\.\w+)?:(.*)", index):
+            start = index.rfind("\n", 0, match.start()) + 1
+            return [index[start : match.start(1) - 1], *match[1].split()]
+    return []
+
+
+def read(tree: Tree, kernel: str | None, names: Iterable[str], *, signatures: bool = False) -> tuple[Module, ...]:
+    """Read the named modules and all that they depend on."""
+    folder = f"/lib/modules/{kernel}"
+    index = tree.text(f"{folder}/modules.dep", _INDEX_LIMIT)
+    builtin = set(map(canonical, (tree.text(f"{folder}/modules.builtin") or "").split()))
+    listing = tree.text("/proc/modules")
+    loaded = None if listing is None else {line.partition(" ")[0]: line for line in listing.splitlines()}
+    blacklists, overrides = _obstacles(tree)
+    at_boot = _boot_list(tree)
+    found: dict[str, Module] = {}
+    pending = sorted(map(canonical, names))
+    while pending:
+        name = pending.pop()
+        if name in found:
+            continue
+        paths = [path if path.startswith("/") else f"{folder}/{path}" for path in _index_entry(index or "", name)]
+        in_sysfs = tree.exists(f"/sys/module/{name}")
+        running = True if name in builtin or in_sysfs else None if loaded is None else name in loaded
+        taints = "".join(re.findall(r"\((\w+)\)", (loaded or {}).get(name, "")))
+        out_of_tree = "O" in taints if running else bool(paths) and not paths[0].startswith(f"{folder}/kernel/")
+        found[name] = Module(
+            name=name,
+            loaded=running,
+            builtin=name in builtin,
+            path=None if index is None else "".join(paths[:1]),
+            damage=_damage(tree, paths[0]) if paths else "",
+            depends=tuple(map(canonical, paths[1:])),
+            signed=_signed(tree, paths[0]) if signatures and paths and "/kernel/" not in paths[0] else None,
+            out_of_tree=out_of_tree,
+            blacklists=tuple(blacklists.get(name, ())),
+            overrides=tuple(overrides.get(name, ())),
+            at_boot=name in at_boot,
+        )
+        pending += found[name].depends
+    return tuple(found[name] for name in sorted(found))

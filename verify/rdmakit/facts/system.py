@@ -1,0 +1,62 @@
+"""The operating system, and the sandbox that this process is in."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .model import System
+from .tree import Tree
+
+_SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+
+
+def file_system(tree: Tree, path: str) -> str | None:
+    """Return the type of the file system that holds a path."""
+    real, best, found = tree.real(path) + "/", "", None
+    for line in (tree.text("/proc/self/mountinfo", 16 << 20) or "").splitlines():
+        before, _, after = line.partition(" - ")
+        point = "".join(before.split()[4:5]).replace("\\040", " ").rstrip("/") + "/"
+        if after and real.startswith(point) and len(point) >= len(best):
+            best, found = point, after.split()[0]
+    return found
+
+
+def kernel_release(tree: Tree) -> str | None:
+    """Return what `uname -r` says."""
+    banner = re.match(r"Linux version (\S+)", tree.value("/proc/version") or "")
+    return tree.value("/proc/sys/kernel/osrelease") or (banner[1] if banner else None)
+
+
+def _secure_boot(tree: Tree) -> bool | None:
+    lockdown = tree.value("/sys/kernel/security/lockdown")
+    enforced = tree.value("/sys/module/module/parameters/sig_enforce")
+    if enforced == "Y" or (lockdown and "[none]" not in lockdown):
+        return True
+    if lockdown:  # Without lockdown the kernel takes unsigned modules, whatever the firmware says.
+        return False
+    variable = tree.data(_SECURE_BOOT)
+    return variable[-1] == 1 if variable else (False if tree.live else None)
+
+
+def read(tree: Tree) -> System:
+    """Read the system's identity."""
+    release = tree.text("/etc/os-release") or tree.text("/usr/lib/os-release") or ""
+    values = dict(re.findall(r"""(?m)^(\w+)=["']?([^"'\r\n]*)""", release))
+    processor = tree.text("/proc/cpuinfo", 8192)
+    return System(
+        host=tree.value("/proc/sys/kernel/hostname") or tree.value("/etc/hostname") or "unknown",
+        kernel=kernel_release(tree),
+        os_ids=tuple(f"{values.get('ID', '')} {values.get('ID_LIKE', '')}".split()),
+        os_version=values.get("VERSION_ID", ""),
+        boot_id=tree.value("/proc/sys/kernel/random/boot_id"),
+        secure_boot=_secure_boot(tree),
+        virtual=None if processor is None else "hypervisor" in processor.split(),
+        uid=os.geteuid() if tree.live else None,
+        private_dev=tree.live and file_system(tree, "/dev/infiniband") != "devtmpfs",
+        # This setting is visible in the first network namespace only.
+        other_netns=tree.live
+        and tree.exists("/proc/sys/net")
+        and not tree.exists("/proc/sys/net/core/netdev_max_backlog"),
+        exclusive_netns=tree.value("/sys/module/ib_core/parameters/netns_mode") == "N",
+    )

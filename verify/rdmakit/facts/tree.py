@@ -1,0 +1,122 @@
+"""Forgiving access to a file tree: the live one, or a capture whose links must not lead out of it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from .model import Line
+
+_TEXT_LIMIT = 1 << 20
+_MOST_LINKS = 40
+
+
+class Tree:
+    """Paths are as the machine itself names them. What cannot be read is None."""
+
+    def __init__(self, root: str | None = None) -> None:
+        self.live = root is None
+        self._root = os.path.realpath(root).rstrip("/") if root else ""
+        self._folders: dict[str, str] = {"/": ""}
+
+    def _follow(self, path: str, links: int = 0) -> str:
+        folder, _, name = path.rpartition("/")
+        if folder and folder not in self._folders:
+            self._folders[folder] = self._follow(folder, links)
+        folder = self._folders[folder or "/"]
+        if name in ("", ".", ".."):
+            return folder.rpartition("/")[0] if name == ".." else folder
+        try:
+            target = os.readlink(f"{self._root}{folder}/{name}")
+        except (OSError, ValueError):
+            return f"{folder}/{name}"
+        if links >= _MOST_LINKS:
+            return "/\0"  # No call accepts this path.
+        return self._follow(target if target.startswith("/") else f"{folder}/{target}", links + 1)
+
+    def real(self, path: str) -> str:
+        """Return a path with its links resolved."""
+        return self._follow(path) or "/"
+
+    def _local(self, path: str) -> str:
+        return path if self.live else self._root + self.real(path)
+
+    def data(self, path: str, limit: int = _TEXT_LIMIT, offset: int = 0) -> bytes | None:
+        """Return up to `limit` bytes of a file. A negative offset counts from its end."""
+        try:
+            # On a live node a read may block, and the caller's deadline deals with it.
+            with open(os.open(self._local(path), os.O_RDONLY | (0 if self.live else os.O_NONBLOCK)), "rb") as source:
+                if offset:
+                    source.seek(offset, os.SEEK_SET if offset > 0 else os.SEEK_END)
+                return source.read(limit)
+        except (OSError, ValueError, OverflowError):
+            return None
+
+    def text(self, path: str, limit: int = _TEXT_LIMIT) -> str | None:
+        data = self.data(path, limit)
+        return None if data is None else data.decode(errors="replace").strip()
+
+    def value(self, path: str) -> str | None:
+        """Return a sysfs attribute."""
+        return self.text(path, 4096) or None
+
+    def number(self, path: str) -> int | None:
+        """Return a sysfs attribute that is decimal, or hexadecimal with 0x."""
+        text = self.value(path) or ""
+        if not re.fullmatch(r"0x[0-9a-fA-F]{1,16}|-?[0-9]{1,20}", text):
+            return None
+        number = int(text, 16 if text.startswith("0x") else 10)
+        return number if number.bit_length() <= 64 else None
+
+    def names(self, folder: str) -> list[str] | None:
+        """Return a folder's entries, with numbers in their natural order."""
+        try:
+            return sorted(os.listdir(self._local(folder)), key=natural)
+        except (OSError, ValueError):
+            return None
+
+    def unsorted(self, folder: str) -> list[str]:
+        """Return the entries of a folder that may be large or absent."""
+        try:
+            return os.listdir(self._local(folder))
+        except (OSError, ValueError):
+            return []
+
+    def status(self, path: str) -> os.stat_result | None:
+        try:
+            return os.stat(self._local(path))
+        except (OSError, ValueError):
+            return None
+
+    def exists(self, path: str) -> bool:
+        return self.status(path) is not None
+
+    def link(self, path: str) -> str | None:
+        """Return the last part of a link's target."""
+        folder, _, name = path.rpartition("/")
+        try:
+            return os.readlink(f"{self._local(folder or '/')}/{name}").rpartition("/")[2]
+        except (OSError, ValueError):
+            return None
+
+    def lines(self, paths: Iterable[str]) -> Iterator[Line]:
+        """Yield the lines of configuration files that are neither empty nor comments."""
+        for path in paths:
+            for number, text in enumerate((self.data(path) or b"").decode(errors="replace").split("\n"), 1):
+                if text.strip() and not text.lstrip().startswith("#"):
+                    yield Line(path, number, text)
+
+    def drop_ins(self, folders: Iterable[str]) -> list[str]:
+        """Return the *.conf files of folders in order of name; the first folder with a name wins."""
+        found: dict[str, str] = {}
+        for folder in folders:
+            for name in self.names(folder) or ():
+                if name.endswith(".conf") and not name.startswith("."):
+                    found.setdefault(name, f"{folder}/{name}")
+        return [found[name] for name in sorted(found)]
+
+
+def natural(name: str) -> str:
+    """Return a sort key under which mlx5_2 comes before mlx5_10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)

@@ -1,0 +1,67 @@
+"""What checks produce and reports show."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+Status = Literal["pass", "warn", "fail", "blocked", "skip", "unknown"]
+Verdict = Literal["ready", "not-ready", "unknown"]
+
+EXIT_CODES: dict[Verdict, int] = {"ready": 0, "not-ready": 1, "unknown": 3}
+
+
+def now() -> str:
+    """Return the time as results and snapshots state it."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One check's answer about one subject. `fail` is kept for root causes; what follows from one is `blocked`."""
+
+    status: Status
+    subject: str
+    observed: str = ""
+    cause: str = ""
+    fix: str = ""
+    repair_tag: str = ""
+    check: str = ""
+    scope: Literal["node", "fabric"] = "node"
+    blocked_by: tuple[tuple[str, str], ...] = ()
+    hosts: tuple[str, ...] = ()
+    workload: str = ""
+    advisory: bool = False  # The verdict does not wait for this one if it is `unknown`.
+
+    # The rest steers the reasoning in checks/engine.py, and is not reported.
+    needs: tuple[str, ...] = ()  # What must work for this answer to mean anything.
+    breaks: tuple[str, ...] = ()  # What does not work if this answer is not `pass`.
+    owner: str = ""  # The device or port that it is about, if any.
+
+    @property
+    def layer(self) -> str:
+        return self.check.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class Result:
+    """All findings of one command on one host."""
+
+    kind: str
+    host: str
+    level: str
+    source: str
+    findings: tuple[Finding, ...]
+    not_tested: tuple[str, ...] = ()
+    strict: bool = False
+    time: str = field(default_factory=now)
+
+    @property
+    def verdict(self) -> Verdict:
+        statuses = {
+            finding.status for finding in self.findings if not (finding.advisory and finding.status == "unknown")
+        }
+        if "fail" in statuses or (self.strict and "warn" in statuses):
+            return "not-ready"
+        return "unknown" if "unknown" in statuses or "pass" not in statuses else "ready"

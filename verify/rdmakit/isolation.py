@@ -1,0 +1,198 @@
+"""Runs work that may hang or crash in forked children, so that the caller always gets its answer.
+
+pyverbs blocks while it holds the GIL, a sick driver can hang a sysfs read, and a broken library can
+crash whoever loads it. A child inherits no stdio and no other descriptor, so that one which cannot be
+killed keeps no pipe or lock of the caller's open.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import select
+import signal
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Generic, NoReturn, Protocol, TypeVar
+
+Item = TypeVar("Item")
+
+_GRACE_SECONDS = 1.0
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_nested = False
+
+
+class Closable(Protocol):
+    """A socket or file."""
+
+    def fileno(self) -> int: ...
+    def close(self) -> None: ...
+
+
+@dataclass
+class Harvest(Generic[Item]):
+    """What a job yielded, and why it ended early if it did."""
+
+    items: list[Item] = field(default_factory=list)
+    problem: str = ""
+    hung: bool = False  # It was silent for too long.
+    late: bool = False  # The whole run's time was up, which is no evidence against the job.
+
+
+def _close_all_but(keep: Iterable[int]) -> None:
+    low = 3
+    for descriptor in sorted(keep):
+        os.closerange(low, descriptor)
+        low = descriptor + 1
+    os.closerange(low, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+
+
+def _serve(job: Callable[[], Iterable[object]], pipe: int, keep: Sequence[int], deadline: float) -> NoReturn:
+    global _nested
+    try:
+        if not _nested:  # Grandchildren share the group, so that one signal ends them all.
+            os.setpgid(0, 0)
+        _nested = True
+        for number in (*_STOP_SIGNALS, signal.SIGALRM):
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        # The kernel ends this child even if its parent is killed outright.
+        signal.alarm(int(max(0.0, deadline - time.monotonic())) + 2)
+        null = os.open(os.devnull, os.O_RDWR)
+        for standard in range(3):
+            os.dup2(null, standard)
+        _close_all_but([pipe, *keep])
+        with os.fdopen(pipe, "wb") as stream:
+
+            def send(kind: str, value: object) -> None:
+                data = pickle.dumps((kind, value))
+                stream.write(len(data).to_bytes(4, "big") + data)
+                stream.flush()
+
+            try:
+                for item in job():
+                    send("item", item)
+                send("end", "")
+            except Exception as error:
+                send("end", f"failed with {type(error).__name__}: {error}")
+    finally:
+        os._exit(0)
+
+
+class _Child(Generic[Item]):
+    def __init__(self, job: Callable[[], Iterable[Item]], keep: Sequence[int], deadline: float) -> None:
+        self.harvest: Harvest[Item] = Harvest()
+        self.pipe, theirs = os.pipe()
+        self.pid = os.fork()
+        if self.pid == 0:
+            _serve(job, theirs, keep, deadline)
+        os.close(theirs)
+        if not _nested:
+            with suppress(OSError):
+                os.setpgid(self.pid, self.pid)
+        self.heard = time.monotonic()
+        self._buffer = b""
+        self._ended = False
+
+    def read(self) -> bool:
+        """Take in what the child sent, and tell whether more can come."""
+        data = os.read(self.pipe, 1 << 16)
+        self._buffer += data
+        self.heard = time.monotonic()
+        while len(self._buffer) >= (end := 4 + int.from_bytes(self._buffer[:4], "big")):
+            kind, value = pickle.loads(self._buffer[4:end])
+            self._buffer = self._buffer[end:]
+            if kind == "end":
+                self._ended, self.harvest.problem = True, value
+            else:
+                self.harvest.items.append(value)
+        return bool(data) and not self._ended
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            (os.kill if _nested else os.killpg)(self.pid, signal.SIGKILL)
+
+    def reap(self, until: float) -> None:
+        os.close(self.pipe)
+        while True:
+            try:
+                pid, status = os.waitpid(self.pid, os.WNOHANG)
+            except ChildProcessError:
+                pid, status = self.pid, 0
+            if pid or time.monotonic() > until:
+                break
+            time.sleep(0.001)
+        if not (self._ended or self.harvest.problem):
+            how = f"signal {signal.Signals(os.WTERMSIG(status)).name}" if os.WIFSIGNALED(status) else "no result"
+            self.harvest.problem = f"crashed with {how}"
+
+
+def run_jobs(
+    jobs: Mapping[str, Callable[[], Iterable[Item]]],
+    deadline: float,
+    silence: float = float("inf"),
+    *,
+    first_within: float | None = None,
+    at_once: int = 32,
+    hand_over: Mapping[str, Sequence[Closable]] | None = None,
+) -> dict[str, Harvest[Item]]:
+    """Run jobs side by side, in order, until `deadline` on the monotonic clock.
+
+    A job that yields nothing for `silence` seconds is ended; before its first item, `first_within` applies
+    if it is given. `hand_over` names the sockets that pass to a job; they are closed here once it runs.
+    """
+
+    def patience(child: _Child[Item]) -> float:
+        return silence if child.harvest.items or first_within is None else first_within
+
+    waiting = list(jobs)
+    started: dict[str, _Child[Item]] = {}
+    running: dict[int, _Child[Item]] = {}
+    try:
+        while (waiting or running) and time.monotonic() < deadline:
+            while waiting and len(running) < at_once:
+                name = waiting.pop(0)
+                handed = (hand_over or {}).get(name, ())
+                mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # No child may go unrecorded.
+                try:
+                    child = started[name] = _Child(jobs[name], [item.fileno() for item in handed], deadline)
+                finally:
+                    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+                running[child.pipe] = child
+                for item in handed:
+                    item.close()
+            poller = select.poll()
+            for pipe in running:
+                poller.register(pipe, select.POLLIN)
+            wake = min(deadline, *(child.heard + patience(child) for child in running.values()))
+            for pipe, _ in poller.poll(max(0.0, wake - time.monotonic()) * 1000):
+                if not running[pipe].read():
+                    del running[pipe]
+            for pipe, child in list(running.items()):
+                if time.monotonic() - child.heard > patience(child) and pipe not in dict(poller.poll(0)):
+                    child.harvest.problem, child.harvest.hung = f"hung for {patience(child):.0f} s", True
+                    running.pop(pipe).kill()
+    finally:
+        for child in running.values():
+            child.harvest.problem, child.harvest.late = "ran out of time", True
+        for child in started.values():
+            child.kill()
+        until = time.monotonic() + _GRACE_SECONDS
+        for child in started.values():
+            child.reap(until)
+    return {
+        name: started[name].harvest if name in started else Harvest([], "ran out of time", late=True) for name in jobs
+    }
+
+
+def run_job(
+    job: Callable[[], Iterable[Item]],
+    deadline: float,
+    silence: float = float("inf"),
+    *,
+    first_within: float | None = None,
+) -> Harvest[Item]:
+    """Run one job as `run_jobs` does."""
+    return run_jobs({"": job}, deadline, silence, first_within=first_within)[""]

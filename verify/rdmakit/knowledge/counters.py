@@ -1,0 +1,18 @@
+"""Port error counters."""
+
+# Physical error counter -> its width in bits. A counter sticks at its maximum.
+COUNTERS = {
+    "symbol_error": 16,
+    "port_rcv_errors": 16,
+    "link_error_recovery": 8,
+    "link_downed": 8,
+    "local_link_integrity_errors": 4,
+    "excessive_buffer_overrun_errors": 4,
+    "port_xmit_discards": 16,
+}
+# Discards mean congestion, not a bad cable, and these count the jobs' own mistakes. All are shown, never judged.
+TRANSPORT_COUNTERS = ("local_ack_timeout_err", "req_cqe_error", "resp_cqe_error")
+NOT_JUDGED = ("port_xmit_discards", *TRANSPORT_COUNTERS)
+
+# The sample threshold that infiniband-diags gives for each of the physical counters.
+GROWTH_THRESHOLD = 10

@@ -1,0 +1,76 @@
+"""PCI driver -> RDMA module -> provider, and what each kind of adapter can do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Driver:
+    """One family of RDMA devices."""
+
+    provider: str
+    module: str
+    vendor: str = ""
+    pci_drivers: tuple[str, ...] = ()
+    always_rdma: bool = False  # Otherwise the same PCI driver also serves plain network cards.
+    lacks: tuple[str, ...] = ()
+
+    @property
+    def soft(self) -> bool:
+        return not self.pci_drivers
+
+
+_EFA_LACKS = ("rc", "uc", "rdma_cm", "multicast", "ip", "subnet_manager", "guid")
+
+DRIVERS = {
+    driver.provider: driver
+    for driver in (
+        Driver("mlx5", "mlx5_ib", "15b3", ("mlx5_core",), always_rdma=True),
+        Driver("mlx4", "mlx4_ib", "15b3", ("mlx4_core",), always_rdma=True),
+        Driver("mthca", "ib_mthca", "15b3", ("ib_mthca",), always_rdma=True),
+        Driver("bnxt_re", "bnxt_re", "14e4", ("bnxt_en",), lacks=("uc",)),
+        Driver("irdma", "irdma", "8086", ("ice", "i40e"), lacks=("uc",)),
+        Driver("hfi1verbs", "hfi1", "8086", ("hfi1",), always_rdma=True, lacks=("subnet_manager",)),
+        Driver("qedr", "qedr", "1077", ("qede",), lacks=("uc", "ud", "multicast")),
+        Driver("ipathverbs", "ib_qib", "1077", ("ib_qib",), always_rdma=True),
+        Driver("cxgb4", "iw_cxgb4", "1425", ("cxgb4",)),
+        Driver("efa", "efa", "1d0f", ("efa",), always_rdma=True, lacks=_EFA_LACKS),
+        Driver("erdma", "erdma", "1ded", ("erdma",), always_rdma=True, lacks=("uc",)),
+        Driver("hns", "hns_roce_hw_v2", "19e5", ("hns3",), lacks=("uc",)),
+        Driver("vmw_pvrdma", "vmw_pvrdma", "15ad", ("vmw_pvrdma",), always_rdma=True, lacks=("uc",)),
+        Driver("ocrdma", "ocrdma", "10df", ("be2net",), lacks=("uc",)),
+        Driver("mana", "mana_ib", "1414", ("mana",), lacks=("uc",)),
+        Driver("ionic", "ionic_rdma", "1dd8", ("ionic",), lacks=("uc",)),
+        Driver("rxe", "rdma_rxe"),
+        Driver("siw", "siw"),
+    )
+}
+BY_PCI_DRIVER = {name: driver for driver in DRIVERS.values() for name in driver.pci_drivers}
+IWARP_LACKS = ("uc", "ud", "multicast", "subnet_manager")
+
+CORE_MODULES = ("ib_uverbs", "rdma_cm", "rdma_ucm", "ib_umad")
+IPOIB_MODULE = "ib_ipoib"
+LEGACY_CM_MODULE = "ib_ucm"  # Left the kernel in 5.3. Loaded only where it still exists.
+STORAGE_MODULES = {
+    "iser": "ib_iser",
+    "isert": "ib_isert",
+    "nfs": "rpcrdma",
+    "nvme": "nvme_rdma",
+    "nvmet": "nvmet_rdma",
+    "srp": "ib_srp",
+    "srpt": "ib_srpt",
+}
+PEER_MEMORY_MODULES = ("nvidia_peermem", "nv_peer_mem")
+VENDOR_MARK = "mlx_compat"  # Every module of NVIDIA's stack depends on it.
+
+KNOWN_MODULES = frozenset(
+    (
+        *("ib_core", "ib_cm", "iw_cm", "nvidia", "amdgpu", IPOIB_MODULE, LEGACY_CM_MODULE, VENDOR_MARK),
+        *CORE_MODULES,
+        *STORAGE_MODULES.values(),
+        *PEER_MEMORY_MODULES,
+        *BY_PCI_DRIVER,
+        *(driver.module for driver in DRIVERS.values()),
+    )
+)

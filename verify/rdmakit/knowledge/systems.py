@@ -1,0 +1,77 @@
+"""Distributions: which are supported, and what they call the parts of rdma-core."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Family:
+    """A group of distributions with the same package manager and package names."""
+
+    name: str
+    ids: tuple[str, ...]
+    manager: str
+    reinstall: str
+    packages: dict[str, str]  # Part of the stack -> its package.
+
+
+_SAME_EVERYWHERE = {
+    "core": "rdma-core",
+    "diags": "infiniband-diags",
+    "perftest": "perftest",
+    "pyverbs": "python3-pyverbs",
+}
+DEBIAN = Family(
+    "debian",
+    ("debian", "ubuntu"),
+    "apt-get",
+    "apt-get install --reinstall -o Dpkg::Options::=--force-confmiss",
+    {
+        **_SAME_EVERYWHERE,
+        "libibverbs": "libibverbs1",
+        "librdmacm": "librdmacm1",
+        "libibumad": "libibumad3",
+        "providers": "ibverbs-providers",
+        "verbs_tools": "ibverbs-utils",
+        "cm_tools": "rdmacm-utils",
+        "iproute": "iproute2",
+        "verbs_headers": "libibverbs-dev",
+        "cm_headers": "librdmacm-dev",
+        "umad_headers": "libibumad-dev",
+    },
+)
+ENTERPRISE = Family(
+    "el",
+    ("rhel", "fedora", "centos"),
+    "dnf",
+    "dnf reinstall",
+    {
+        **_SAME_EVERYWHERE,
+        "libibverbs": "libibverbs",
+        "librdmacm": "librdmacm",
+        "libibumad": "libibumad",
+        "providers": "libibverbs",
+        "verbs_tools": "libibverbs-utils",
+        "cm_tools": "librdmacm-utils",
+        "iproute": "iproute",
+        "verbs_headers": "rdma-core-devel",
+        "cm_headers": "rdma-core-devel",
+        "umad_headers": "rdma-core-devel",
+    },
+)
+HEADER_PARTS = ("verbs_headers", "cm_headers", "umad_headers")
+
+# (ID, VERSION_ID) in os-release -> package names that differ from the family's. The roles refuse other systems.
+SUPPORTED: dict[tuple[str, str], dict[str, str]] = {("debian", "12"): {}}
+
+
+def family_of(ids: tuple[str, ...]) -> Family | None:
+    """Return the family for the ID and ID_LIKE words of os-release."""
+    return next((family for family in (DEBIAN, ENTERPRISE) if set(ids) & set(family.ids)), None)
+
+
+def package_names(ids: tuple[str, ...], version: str) -> dict[str, str]:
+    """Return the package for each part of the stack, or nothing on a system of no known family."""
+    family = family_of(ids)
+    return {**family.packages, **SUPPORTED.get((ids[0], version), {})} if family else {}

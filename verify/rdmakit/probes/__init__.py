@@ -1,0 +1,1 @@
+"""Moves data and reports what happened. Judges nothing."""

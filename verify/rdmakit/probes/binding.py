@@ -1,0 +1,66 @@
+"""Imports the distribution's pyverbs, and hides how its releases differ."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from typing import Any
+
+from .model import Pyverbs
+
+
+class _Binding:
+    """`verbs.QP` is pyverbs' class, and `verbs.IBV_QPT_RC` its constant."""
+
+    _CLASSES = {  # noqa: RUF012
+        "device": ("Context",),
+        "pd": ("PD",),
+        "cq": ("CQ",),
+        "mr": ("MR",),
+        "qp": ("QP", "QPAttr", "QPCap", "QPInitAttr"),
+        "wr": ("SGE", "RecvWR", "SendWR"),
+        "addr": ("AH", "AHAttr", "GID", "GlobalRoute"),
+        "cmid": ("AddrInfo", "CMEvent", "CMEventChannel", "CMID", "ConnParam", "UDParam"),
+    }
+
+    def load(self) -> None:
+        for module, names in self._CLASSES.items():
+            imported = importlib.import_module(f"pyverbs.{module}")
+            self.__dict__.update({name: getattr(imported, name) for name in names})
+
+    def __getattr__(self, name: str) -> Any:
+        # Release 59 dropped the old modules, and a build with Cython 3.1 has its constants inside classes only.
+        new, old = ("libibverbs_enums", "enums") if name.startswith("IBV_") else ("librdmacm_enums", "cm_enums")
+        try:
+            module = sys.modules.get(f"pyverbs.{old}") or importlib.import_module(f"pyverbs.{new}")
+        except ImportError:
+            module = importlib.import_module(f"pyverbs.{old}")
+        for holder in (module, *(value for value in vars(module).values() if isinstance(value, type))):
+            if hasattr(holder, name):
+                value = self.__dict__[name] = int(getattr(holder, name))
+                return value
+        raise AttributeError(f"this pyverbs has no {name}")
+
+
+verbs = _Binding()
+
+
+def _bundled_library() -> str | None:
+    """Return the libibverbs that PyPI's wheel brought along, if that is what got loaded."""
+    with open("/proc/self/maps", errors="replace") as maps:
+        paths = {line.split(None, 5)[-1].strip() for line in maps if "/libibverbs" in line}
+    beside = os.path.realpath(os.path.dirname(sys.modules["pyverbs"].__path__[0]))
+    return next((path for path in sorted(paths) if path.startswith(f"{beside}/pyverbs")), None)
+
+
+def load() -> Pyverbs:
+    """Import pyverbs. This makes no verbs call, so the process may still fork."""
+    try:
+        verbs.load()
+    except Exception as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == "pyverbs"
+        return Pyverbs("absent", f"{sys.executable} has no pyverbs") if absent else Pyverbs("broken", str(error))
+    if bundled := _bundled_library():
+        return Pyverbs("bundled", bundled)
+    return Pyverbs("ok", sys.modules["pyverbs"].__path__[0])

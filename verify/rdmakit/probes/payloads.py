@@ -1,0 +1,33 @@
+"""Messages that both ends can work out, so that each can compare every byte it receives."""
+
+from __future__ import annotations
+
+import hashlib
+
+from .model import ProbeError
+
+PING, PONG = 0, 1
+_HEADER = 4
+_SPREAD = 4093
+
+
+class Payloads:
+    """A message is its number and direction, then a slice of a random pool that no other message has."""
+
+    def __init__(self, seed: bytes, largest: int) -> None:
+        self._pool = hashlib.shake_128(seed).digest(largest + _SPREAD)
+
+    def message(self, number: int, direction: int, size: int) -> bytes:
+        label = number * 2 + direction
+        start = label * 7 % _SPREAD
+        return (label.to_bytes(_HEADER, "little") + self._pool[start : start + size])[:size]
+
+
+def compare(received: bytes, sent: bytes, what: str) -> None:
+    """Raise unless a payload arrived as it was sent."""
+    if len(received) != len(sent):
+        raise ProbeError(f"payload damaged: {what} has {len(received)} bytes, not {len(sent)}")
+    if received != sent:
+        wrong = [at for at in range(len(sent)) if received[at] != sent[at]]
+        first = f"byte {wrong[0]} is {received[wrong[0]]:#04x}, not {sent[wrong[0]]:#04x}"
+        raise ProbeError(f"payload damaged: {what} differs in {len(wrong)} of {len(sent)} bytes; {first}")

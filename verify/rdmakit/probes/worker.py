@@ -1,0 +1,87 @@
+"""Runs probes out of harm's way: a worker imports pyverbs once, then forks a child for each port."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from ..isolation import Harvest, run_job, run_jobs
+from . import binding
+from .endpoint import OpenPort, errno_of
+from .loopback import PROBES
+from .model import Outcome, Probed, ProbeError, Pyverbs, Target, UnlistedError, UnsupportedError
+
+PROBE_SECONDS = 15
+IMPORT_SECONDS = 20
+
+
+def attempt(probe: str, port: str, action: Callable[[], str]) -> Outcome:
+    """Run one probe, and put however it ended into words."""
+    try:
+        return Outcome(probe, port, "ok", action())
+    except UnsupportedError as error:
+        return Outcome(probe, port, "unsupported", str(error))
+    except UnlistedError as error:
+        return Outcome(probe, port, "unlisted", str(error))
+    except ProbeError as error:
+        return Outcome(probe, port, "failed", str(error), status=error.status)
+    except Exception as error:  # pyverbs raises its own kinds, and the built-in ones too.
+        code = errno_of(error)
+        words = re.sub(r"\.? Errno: .*", "", str(error)) or type(error).__name__
+        decoded = f": {errno.errorcode.get(code, code)} ({os.strerror(code)})" if code else ""
+        return Outcome(probe, port, "failed", words + decoded, errno=code)
+
+
+def _probe_port(target: Target) -> Iterator[Outcome]:
+    opened: list[OpenPort] = []
+
+    def run(probe: str) -> str:
+        if not opened:
+            opened.append(OpenPort(target))
+        return PROBES[probe](opened[0])
+
+    for probe in target.probes:
+        outcome = attempt(probe, target.port.name, partial(run, probe))
+        yield outcome
+        if probe == target.probes[0] and outcome.result in ("failed", "unlisted"):
+            return  # The rest would only wait out their deadlines to say the same.
+
+
+def _outcomes(target: Target, harvest: Harvest[Outcome]) -> list[Outcome]:
+    """Return a child's outcomes, and charge its early end to the probe that it was running."""
+    unfinished = target.probes[len(harvest.items) :] if harvest.problem else ()
+    if harvest.late:
+        return [*harvest.items, *(Outcome(probe, target.port.name, "late") for probe in unfinished)]
+    return [
+        *harvest.items,
+        *(Outcome(probe, target.port.name, "hung", f"the probe {harvest.problem}") for probe in unfinished[:1]),
+    ]
+
+
+def _probe_all(
+    prober: Callable[[Target], Iterator[Outcome]], targets: Sequence[Target], deadline: float
+) -> list[Outcome]:
+    harvests = run_jobs({target.port.name: partial(prober, target) for target in targets}, deadline, PROBE_SECONDS)
+    return [outcome for target in targets for outcome in _outcomes(target, harvests[target.port.name])]
+
+
+def _work(targets: Sequence[Target], deadline: float) -> Iterator[Pyverbs | Outcome]:
+    state = binding.load()
+    yield state
+    if state.state == "ok":
+        yield from _probe_all(_probe_port, targets, deadline)
+
+
+def run(targets: Sequence[Target], deadline: float) -> Probed:
+    """Probe ports side by side."""
+    if not targets:
+        return Probed()
+    margin = min(1.5, (deadline - time.monotonic()) / 10)  # For the worker to report what its children did.
+    harvest = run_job(partial(_work, targets, deadline - margin), deadline, first_within=IMPORT_SECONDS)
+    state = next((item for item in harvest.items if isinstance(item, Pyverbs)), None)
+    state = state or Pyverbs("late" if harvest.late else "crashed", f"importing pyverbs {harvest.problem}")
+    return Probed(state, tuple(item for item in harvest.items if isinstance(item, Outcome)))

@@ -1,0 +1,79 @@
+"""Frozen dataclasses to and from JSON values, with errors that name the place.
+
+The field types are read at run time, so record modules spell them as Python 3.9 can evaluate them.
+"""
+
+import dataclasses
+import math
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
+
+from .errors import InputError, suggestion
+
+Record = TypeVar("Record")
+
+_WORDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", type(None): "null"}
+
+
+def dump(value: object, *, sparse: bool = False) -> Any:
+    """Return a record as JSON values. `sparse` leaves out fields that hold their default."""
+    if dataclasses.is_dataclass(value):
+        fields = [(field, getattr(value, field.name)) for field in dataclasses.fields(value)]
+        return {field.name: dump(item, sparse=sparse) for field, item in fields if not sparse or item != field.default}
+    if isinstance(value, (tuple, list)):
+        return [dump(item, sparse=sparse) for item in value]
+    if isinstance(value, dict):
+        return {key: dump(item, sparse=sparse) for key, item in value.items()}
+    return value
+
+
+def load(kind: type[Record], value: object, where: str) -> Record:
+    """Build a record from JSON values. `where` names the source in errors."""
+    return cast("Record", _load(kind, value, where, ""))
+
+
+def _wanted(kind: Any) -> str:
+    origin = get_origin(kind)
+    if origin is Union:
+        return " or ".join(_wanted(option) for option in get_args(kind) if option is not type(None))
+    if origin is Literal:
+        return " or ".join(map(repr, get_args(kind)))
+    return "a list" if origin is tuple else _WORDS.get(kind, "a mapping")
+
+
+def _fits(kind: Any, value: object) -> bool:
+    origin = get_origin(kind)
+    if origin is Literal:
+        return isinstance(value, str) and value in get_args(kind)
+    if origin is tuple:
+        return isinstance(value, (list, tuple))
+    if kind is float:
+        return (isinstance(value, float) and math.isfinite(value)) or _fits(int, value)
+    if kind is int:
+        return isinstance(value, int) and not isinstance(value, bool) and value.bit_length() <= 64
+    return isinstance(value, kind if kind in _WORDS else dict)
+
+
+def _load(kind: Any, value: Any, where: str, path: str) -> object:
+    options = get_args(kind) if get_origin(kind) is Union else (kind,)
+    fitting = next((option for option in options if _fits(option, value)), None)
+    if fitting is None:
+        raise InputError(f"{where}: {path or 'the whole'} must be {_wanted(kind)}, not {repr(value)[:60]}")
+    origin = get_origin(fitting)
+    if origin is tuple:
+        return tuple(_load(get_args(fitting)[0], item, where, f"{path}[{i}]") for i, item in enumerate(value))
+    if origin is dict:
+        return {key: _load(get_args(fitting)[1], item, where, f"{path}.{key}") for key, item in value.items()}
+    return _record(fitting, value, where, path) if dataclasses.is_dataclass(fitting) else value
+
+
+def _record(kind: Any, value: dict[str, object], where: str, path: str) -> object:
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    inside = f" in {path}" if path else ""
+    for key in value:
+        if key not in fields:
+            raise InputError(f"{where}: unknown key {repr(key)[:60]}{inside}: {suggestion(str(key)[:60], fields)}")
+    for name, field in fields.items():
+        if name not in value and field.default is field.default_factory is dataclasses.MISSING:
+            raise InputError(f"{where}: the key {name!r} is missing{inside}")
+    prefix = f"{path}." if path else ""
+    return kind(**{key: _load(fields[key].type, item, where, prefix + key) for key, item in value.items()})

@@ -1,0 +1,118 @@
+"""A result as a short table, followed by what to do about it."""
+
+from __future__ import annotations
+
+import os
+import sys
+import textwrap
+from collections import defaultdict
+
+from ..findings import Finding, Result
+
+_COLOURS = {"pass": "32", "ready": "1;32", "warn": "33", "fail": "1;31", "not-ready": "1;31", "unknown": "35"}
+_WORST_FIRST = ("fail", "unknown", "blocked", "warn", "pass", "skip")
+_WIDTH = 100
+_MOST_SUBJECTS = 6
+
+
+def printable(text: str) -> str:
+    """Return text from a device, a file or a peer with nothing in it that a terminal would act on."""
+    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def paint(text: str, status: str, colour: bool) -> str:
+    return f"\x1b[{_COLOURS.get(status, '2')}m{text}\x1b[0m" if colour else text
+
+
+def labelled(label: str, text: str, *, wrap: bool = True) -> str:
+    """Return an indented line with a label. A command is not wrapped, so that it can be pasted."""
+    start = f"  {label:<7}"
+    if not wrap:
+        return start + printable(text)
+    indent = " " * len(start)
+    return textwrap.fill(
+        printable(text),
+        _WIDTH,
+        initial_indent=start,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _names(names: list[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - _MOST_SUBJECTS} more" if len(distinct) > _MOST_SUBJECTS else ""
+    return ", ".join(distinct[:_MOST_SUBJECTS]) + more
+
+
+def _row(findings: list[Finding]) -> tuple[str, str]:
+    """Return a layer's worst status, and a few words on the findings that have it."""
+    status = min((finding.status for finding in findings), key=_WORST_FIRST.index)
+    worst = [finding for finding in findings if finding.status == status]
+    subjects = _names([finding.subject for finding in worst])
+    if status == "blocked":
+        return status, "by " + _names([check for finding in worst for check, _ in finding.blocked_by])
+    if worst[0].layer == "traffic":
+        return status, f"{subjects}: {', '.join(dict.fromkeys(finding.check.partition('.')[2] for finding in worst))}"
+    if status in ("pass", "skip") and len({finding.subject for finding in worst}) == 1:
+        return status, f"{subjects}: {worst[0].observed}"
+    return status, subjects
+
+
+def _table(result: Result, colour: bool) -> list[str]:
+    rows: dict[str, list[Finding]] = defaultdict(list)
+    for finding in result.findings:
+        if not (finding.advisory and finding.status in ("unknown", "blocked")):
+            rows[finding.check if finding.layer == "mesh" else finding.layer].append(finding)
+    lines = []
+    for name, findings in rows.items():
+        status, words = _row(findings)
+        lines.append(f"  {name:<10}{paint(f'{status:<9}', status, colour)}{printable(words)}")
+    return lines
+
+
+def _details(result: Result, colour: bool) -> list[str]:
+    groups: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
+    for status in ("fail", "unknown", "warn"):
+        for finding in result.findings:
+            if finding.status == status and not (finding.advisory and status == "unknown"):
+                # Findings that say the same of several subjects are said once.
+                same = finding.layer if status == "unknown" else finding.check
+                groups[status, same, finding.observed, finding.cause, finding.fix, finding.workload].append(finding)
+    lines = []
+    for findings in groups.values():
+        first = findings[0]
+        title = f"{_names([found.check for found in findings])}  {_names([found.subject for found in findings])}"
+        notes = [f"as {first.workload}"] * bool(first.workload) + ["outside this node"] * (first.scope == "fabric")
+        lines += [
+            "",
+            f"{paint(first.status.upper(), first.status, colour)} {printable(title + ''.join(f' ({note})' for note in notes))}",
+        ]
+        lines += [labelled(label, text) for label, text in (("seen", first.observed), ("cause", first.cause)) if text]
+        if first.fix:
+            lines.append(labelled("fix", first.fix, wrap=False))
+        if first.repair_tag:
+            lines.append(
+                labelled(
+                    "or", f"ansible-playbook -i INVENTORY rdmakit.stack.site --tags {first.repair_tag}", wrap=False
+                )
+            )
+    return lines
+
+
+def as_text(result: Result, colour: bool = False) -> str:
+    verdict = {"ready": "READY", "not-ready": "NOT READY", "unknown": "COULD NOT TELL"}[result.verdict]
+    how = f"{result.kind}, level {result.level}" + ("" if result.source == "live" else f", from a {result.source}")
+    lines = [
+        f"{printable(result.host)}: {paint(verdict, result.verdict, colour)}  ({how})",
+        *_table(result, colour),
+        *_details(result, colour),
+    ]
+    if result.not_tested:
+        lines += ["", textwrap.fill(printable(f"Not tested: {'; '.join(result.not_tested)}."), _WIDTH)]
+    return "\n".join(lines) + "\n"
