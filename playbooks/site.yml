@@ -1,0 +1,21 @@
+---
+- name: Install the RDMA stack and prove that it works
+  hosts: "{{ 'rdmakit_nodes' if 'rdmakit_nodes' in groups | default({}) else 'all' }}"
+  become: true
+  gather_facts: false
+  roles:
+    # The packages come first: their udev rules name a device when it appears, now as at every later boot.
+    - role: rdmakit.stack.userspace
+      tags: userspace
+    - role: rdmakit.stack.drivers
+      tags: drivers
+    - role: rdmakit.stack.modules
+      tags: modules
+    - role: rdmakit.stack.limits
+      tags: limits
+    - role: rdmakit.stack.verifier
+      tags: verifier
+    # Check mode installs nothing, so there would be nothing to prove.
+    - role: rdmakit.stack.verify
+      tags: verify
+      when: not ansible_check_mode

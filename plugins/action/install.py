@@ -1,0 +1,29 @@
+"""Installs the `rdmakit` command on the node, as a folder that can be byte-compiled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...verify.rdmakit import bundle
+from ..plugin_utils.action import INSTALL_FOLDER, Action
+
+_COMMAND = """\
+#!{python} -I
+# Managed by rdmakit. -I keeps a user's own packages, such as PyPI's pyverbs, out of the verdict.
+import sys
+
+sys.path.insert(0, "{folder}")
+from rdmakit.cli import main
+
+sys.exit(main())
+"""
+
+
+class ActionModule(Action):
+    def act(self) -> dict[str, Any]:
+        content = {f"{INSTALL_FOLDER}/{name}": source.decode() for name, source in bundle.sources().items()}
+        content["/usr/local/bin/rdmakit"] = _COMMAND.format(python=self.values["python"], folder=INSTALL_FOLDER)
+        return {
+            **self.run_module("files", content=content, owned=[f"{INSTALL_FOLDER}/**/*.py"]),
+            "folder": INSTALL_FOLDER,
+        }

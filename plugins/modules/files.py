@@ -1,0 +1,87 @@
+"""Keeps a set of files as wanted, in one round trip."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: files
+short_description: Write a role's files and remove its stale ones in one task
+description:
+  - Used by the roles; its options may change. Each file is replaced atomically, and belongs to root.
+author: The rdmakit contributors
+options:
+  content:
+    description: Text by path. Text that starts with C(#!) is made executable. Empty text removes the file.
+    type: dict
+    default: {}
+  owned:
+    description: Glob patterns. A file that matches one and is not wanted is removed.
+    type: list
+    elements: str
+    default: []
+"""
+
+import glob
+import os
+import tempfile
+
+from ansible.module_utils.basic import AnsibleModule
+
+
+def _text(path: str) -> str | None:
+    try:
+        with open(path, encoding="utf-8", errors="replace", newline="") as file:
+            return file.read()
+    except FileNotFoundError:
+        return None
+
+
+def _mode(text: str) -> int:
+    return 0o755 if text.startswith("#!") else 0o644
+
+
+def _write(module: AnsibleModule, path: str, text: str) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(prefix=".rdmakit", dir=os.path.dirname(path))
+    module.add_cleanup_file(draft)
+    with open(descriptor, "w", encoding="utf-8", newline="") as file:
+        file.write(text)
+        file.flush()
+        os.fchmod(descriptor, _mode(text))
+        os.fsync(descriptor)
+    os.replace(draft, path)
+    module.set_default_selinux_context(path, False)
+
+
+def main() -> None:
+    arguments = {
+        "content": {"type": "dict", "default": {}},
+        "owned": {"type": "list", "elements": "str", "default": []},
+    }
+    module = AnsibleModule(arguments, supports_check_mode=True, no_log=True)
+    wanted: dict[str, str | None] = {
+        path: None for pattern in module.params["owned"] for path in glob.glob(pattern, recursive=True)
+    }
+    wanted.update({path: text or None for path, text in module.params.pop("content").items()})
+    os.umask(0o022)
+    diff = []
+    for path, after in sorted(wanted.items()):
+        try:
+            before = _text(path)
+            if before == after and (after is None or os.stat(path).st_mode & 0o7777 == _mode(after)):
+                continue
+            diff.append({"before_header": path, "after_header": path, "before": before or "", "after": after or ""})
+            if module.check_mode:
+                continue
+            if after is None:
+                os.unlink(path)
+            else:
+                _write(module, path, after)
+        except OSError as error:
+            module.fail_json(msg=f"Cannot write {path}: {error.strerror}.")
+    module.exit_json(
+        changed=bool(diff), paths=[change["after_header"] for change in diff], diff=diff if module._diff else []
+    )
+
+
+if __name__ == "__main__":
+    main()

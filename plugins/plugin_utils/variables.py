@@ -1,0 +1,78 @@
+"""Validates a host's `rdmakit_*` variables against the argument specs of all roles at once.
+
+Ansible's own validation lets a misspelt variable through, and comes only when its role starts.
+"""
+
+from __future__ import annotations
+
+import difflib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ...verify.rdmakit.deploy import settings
+from ...verify.rdmakit.errors import InputError, suggestion
+
+PREFIX = "rdmakit_"
+ROLES = Path(__file__).parents[2] / "roles"
+_GROUPS = ("rdmakit_nodes", "rdmakit_subnet_managers")
+
+
+def options() -> dict[str, dict[str, Any]]:
+    """Return the spec of every public variable, by its name."""
+    found: dict[str, dict[str, Any]] = {}
+    for path in sorted(ROLES.glob("*/meta/argument_specs.yml")):
+        found.update(yaml.safe_load(path.read_text())["argument_specs"]["main"].get("options", {}))
+    return found
+
+
+def _check_names(names: list[str], known: Mapping[str, object]) -> None:
+    for name in names:
+        if name in known or name.startswith("_"):
+            continue
+        if name.lower().startswith(PREFIX) or difflib.get_close_matches(name.lower(), known, cutoff=0.92):
+            raise InputError(f"{name} is not a variable of rdmakit: {suggestion(name, known)}")
+
+
+def _check_shape(name: str, value: object, spec: Mapping[str, Any]) -> None:
+    """Refuse what Ansible would turn into something else without a word, such as text into a list."""
+    shapes = {"list": (list, "a list"), "dict": (dict, "a mapping")}
+    kind, words = shapes.get(spec["type"], ((str, int, float, bool), "a single value"))
+    if not isinstance(value, kind) and not (value is None and spec.get("default") is None):  # type: ignore[arg-type]
+        raise InputError(f"{name} must be {words}, not {value!r}")
+    for index, item in enumerate(value if isinstance(value, list) else ()):
+        _check_shape(f"{name}[{index}]", item, {"type": spec["elements"], "default": ""})
+
+
+def read(task_vars: Mapping[str, Any], template: Callable[[object], object]) -> dict[str, Any]:
+    """Return every variable's value, without the prefix, or raise an error that names the wrong one."""
+    known = options()
+    _check_names(list(task_vars), known)
+    for group in task_vars["groups"]:
+        if group not in _GROUPS and difflib.get_close_matches(group, _GROUPS, cutoff=0.9):
+            raise InputError(f"the inventory has a group {group}: {suggestion(group, _GROUPS)}")
+    # The trip through JSON drops Ansible's own types, and makes a day that YAML has parsed into text again.
+    given = json.loads(
+        json.dumps({name: template(task_vars[name]) for name in known if name in task_vars}, default=str)
+    )
+    for name, value in given.items():
+        _check_shape(name, value, known[name])
+    result = ArgumentSpecValidator(known).validate({name: value for name, value in given.items() if value is not None})
+    if result.error_messages:
+        raise InputError("; ".join(result.error_messages))
+    values = {name.removeprefix(PREFIX): value for name, value in result.validated_parameters.items()}
+    settings.parse(node_settings(values))
+    for name, most in (("mesh_port", 65535), ("check_timeout", 86400), ("mesh_timeout", 86400)):
+        if not 0 < values[name] <= most:
+            raise InputError(f"{PREFIX}{name} must be from 1 to {most}, not {values[name]}")
+    return values
+
+
+def node_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the variables that the node's side needs."""
+    return {field.name: values[field.name] for field in fields(settings.Settings)}

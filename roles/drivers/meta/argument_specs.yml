@@ -1,0 +1,30 @@
+---
+argument_specs:
+  main:
+    short_description: Load the RDMA drivers of the node's adapters, and make software devices
+    options:
+      rdmakit_soft_devices:
+        description: Software RDMA devices to make, now and at boot. One that leaves the list stays until the next reboot.
+        type: list
+        elements: dict
+        default: []
+        options:
+          name:
+            description: The device's name, such as `rxe0`.
+            type: str
+            required: true
+          type:
+            description: "`rxe` for soft-RoCE, `siw` for soft-iWARP."
+            type: str
+            choices: [rxe, siw]
+            default: rxe
+          netdev:
+            description: The network interface that carries it.
+            type: str
+            required: true
+      rdmakit_device_names:
+        description: >-
+          How udev names adapters from the next boot on: `kernel` keeps names such as mlx5_0, and `pci` gives names
+          such as ibp12s0. Unset, the distribution decides; Debian's rdma-core renames them.
+        type: str
+        choices: [kernel, pci]

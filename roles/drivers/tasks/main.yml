@@ -1,0 +1,21 @@
+---
+- name: Choose how udev names adapters
+  rdmakit.stack.files:
+    content:
+      /etc/udev/rules.d/60-rdma-persistent-naming.rules: "{{ lookup('ansible.builtin.template', 'naming.rules.j2') }}"
+  when: __rdmakit_values.device_names is not none
+
+- name: Load the drivers
+  ansible.builtin.import_role:
+    name: rdmakit.stack.modules
+    tasks_from: load.yml
+  vars:
+    __rdmakit_kernel: "{{ __rdmakit_plan.drivers }}"
+    __rdmakit_boot_list: /etc/modules-load.d/rdmakit-drivers.conf
+
+- name: Make the software devices
+  ansible.builtin.import_tasks: soft.yml
+
+- name: Survey the new devices
+  rdmakit.stack.survey:
+  when: __rdmakit_loaded is changed or __rdmakit_links is changed

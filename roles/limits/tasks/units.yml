@@ -1,0 +1,21 @@
+---
+- name: Write a drop-in for each named unit
+  rdmakit.stack.files:
+    content: "{{ dict(__rdmakit_plan.limits.drop_ins | product([__rdmakit_drop_in])) }}"
+    owned:
+      - /etc/systemd/system/*.d/zz-rdmakit-memlock.conf
+  vars:
+    __rdmakit_drop_in: "{{ lookup('ansible.builtin.template', 'memlock.conf.j2') }}"
+  register: __rdmakit_drop_ins
+
+# Not a handler: the verification needs it, and a run that was cut short must make up for it.
+- name: Have systemd read the drop-ins
+  ansible.builtin.systemd_service:
+    daemon_reload: true
+  when: __rdmakit_drop_ins is changed or __rdmakit_plan.limits.reload
+
+- name: Raise the limit of running units without restarting them
+  ansible.builtin.command:
+    argv: [prlimit, "--pid={{ item }}", "--memlock={{ __rdmakit_plan.limits.unit_limit }}"]
+  loop: "{{ __rdmakit_plan.limits.raise_pids }}"
+  changed_when: true

@@ -1,0 +1,26 @@
+---
+# The drivers role uses this too. __rdmakit_kernel is the plan, and __rdmakit_boot_list the file to keep.
+- name: Comment out the lines that blacklist needed modules
+  ansible.builtin.replace:
+    path: "{{ item.file }}"
+    regexp: "^({{ item.text | regex_escape }})$"
+    replace: '# Needed for RDMA, so rdmakit disabled: \1'
+  loop: "{{ __rdmakit_kernel.unblock }}"
+
+- name: List the modules to load at boot
+  rdmakit.stack.files:
+    content: "{{ {__rdmakit_boot_list: lookup('ansible.builtin.template', 'modules-load.conf.j2')} }}"
+
+- name: Load the modules now
+  ansible.builtin.command:
+    argv: "{{ ['modprobe', '--all', '--'] + __rdmakit_kernel.load }}"
+  when: __rdmakit_kernel.load | length > 0
+  changed_when: true
+  register: __rdmakit_loaded
+
+- name: Report
+  ansible.builtin.import_role:
+    name: rdmakit.stack.preflight
+    tasks_from: notes.yml
+  vars:
+    __rdmakit_notes: "{{ __rdmakit_kernel.notes }}"

@@ -1,0 +1,10 @@
+---
+- name: Load the modules
+  ansible.builtin.import_tasks: load.yml
+  vars:
+    __rdmakit_kernel: "{{ __rdmakit_plan.modules }}"
+    __rdmakit_boot_list: /etc/modules-load.d/rdmakit.conf
+
+- name: Survey the device nodes that came with them  # noqa: no-handler
+  rdmakit.stack.survey:
+  when: __rdmakit_loaded is changed

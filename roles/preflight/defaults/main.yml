@@ -1,0 +1,3 @@
+---
+rdmakit_python: /usr/bin/python3
+rdmakit_allow_reboot: false

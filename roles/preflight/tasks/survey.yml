@@ -1,0 +1,4 @@
+---
+- name: Work out what the node needs
+  rdmakit.stack.survey:
+  tags: always

@@ -1,0 +1,3 @@
+---
+rdmakit_headers: false
+rdmakit_extra_packages: []

@@ -1,0 +1,11 @@
+---
+__rdmakit_reinstall:
+  - apt-get
+  - install
+  - --reinstall
+  - --yes
+  - --no-remove
+  - --no-install-recommends
+  - --option=DPkg::Lock::Timeout=60
+  - --option=Dpkg::Options::=--force-confmiss
+  - --option=Dpkg::Options::=--force-confold

@@ -1,0 +1,2 @@
+---
+rdmakit_expect: {}

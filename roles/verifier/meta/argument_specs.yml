@@ -1,0 +1,11 @@
+---
+argument_specs:
+  main:
+    short_description: Install the rdmakit command and the node's expectation
+    options:
+      rdmakit_expect:
+        description: >-
+          What the node should have, with the keys of an expectation file. The role adds the modules, units and
+          memlock limit that the other roles set up and, if no ports are listed, the software devices.
+        type: dict
+        default: {}

@@ -1,0 +1,33 @@
+---
+argument_specs:
+  main:
+    short_description: Check each node, move data between the nodes, and fail those that are not ready
+    options:
+      rdmakit_results_dir:
+        description: A folder on the controller for each host's results, as HOST.check.json and HOST.mesh.json.
+        type: path
+      rdmakit_strict:
+        description: Whether a warning from a host's check fails the host.
+        type: bool
+        default: false
+      rdmakit_check_timeout:
+        description: Seconds within which a host's check answers.
+        type: int
+        default: 60
+      rdmakit_mesh:
+        description: Whether verification also moves data between the hosts.
+        type: bool
+        default: true
+      rdmakit_mesh_address:
+        description: >-
+          The management address at which other hosts reach this one. Unset, it is `ansible_host` or, where that is a
+          loopback address, the host's name.
+        type: str
+      rdmakit_mesh_port:
+        description: The TCP port on which hosts meet, during a run only.
+        type: int
+        default: 18520
+      rdmakit_mesh_timeout:
+        description: Seconds for the traffic between hosts, once they have met.
+        type: int
+        default: 120

@@ -1,0 +1,29 @@
+---
+- name: Validate the variables
+  ansible.builtin.import_role:
+    name: rdmakit.stack.preflight
+    tasks_from: validate.yml
+  when: __rdmakit_values is not defined
+
+- name: Make this run's token  # noqa: run-once[task]
+  ansible.builtin.set_fact:
+    __rdmakit_token: "{{ lookup('ansible.builtin.password', '/dev/null', length=32, chars=['hexdigits']) }}"
+  run_once: true
+  no_log: true
+
+# A host that fails here must stay in the play, for its verdict.
+- name: Check each node, and start the mesh  # noqa: ignore-errors
+  rdmakit.stack.verify:
+    token: "{{ __rdmakit_token }}"
+  register: __rdmakit_check
+  ignore_errors: true
+
+- name: Collect the mesh  # noqa: ignore-errors
+  rdmakit.stack.verify:
+    ticket: "{{ __rdmakit_check.ticket }}"
+  when: __rdmakit_check.ticket is defined
+  register: __rdmakit_mesh
+  ignore_errors: true
+
+- name: Give each node's verdict
+  rdmakit.stack.verdict:
