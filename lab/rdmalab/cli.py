@@ -51,9 +51,8 @@ def _status(lab: Lab) -> int:
     else:
         for number, node in enumerate(running.layout.names, 1):
             addresses = "  ".join(f"{lan.interface} {lan.address(number)}" for lan in running.layout.lans)
-            print(
-                f"{node}  {'running' if running.processes[node].alive else 'stopped'}  {running.layout.suite}  {addresses}"
-            )
+            condition = "running" if running.processes[node].alive else "stopped"
+            print(f"{node}  {condition}  {running.layout.suite}  {addresses}")
     print(f"Saved states: {', '.join(lab.saved_names()) or 'none'}")
     return 0 if running and all(process.alive for process in running.processes.values()) else 1
 

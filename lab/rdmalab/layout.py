@@ -74,4 +74,4 @@ class Layout:
             "ansible_python_interpreter": "/usr/bin/python3",
             "rdmakit_soft_devices": devices,
         }
-        return {"all": {"vars": variables}, "rdmakit_nodes": {"hosts": {name: None for name in self.names}}}
+        return {"all": {"vars": variables}, "rdmakit_nodes": {"hosts": dict.fromkeys(self.names)}}

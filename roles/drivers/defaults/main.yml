@@ -1,2 +1,3 @@
 ---
 rdmakit_soft_devices: []
+rdmakit_allow_reboot: false

@@ -28,3 +28,7 @@ argument_specs:
           such as ibp12s0. Unset, the distribution decides; Debian's rdma-core renames them.
         type: str
         choices: [kernel, pci]
+      rdmakit_allow_reboot:
+        description: Whether a playbook may reboot a node. Neither `site` nor `verify` ever needs to.
+        type: bool
+        default: false

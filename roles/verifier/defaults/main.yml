@@ -1,2 +1,3 @@
 ---
 rdmakit_expect: {}
+rdmakit_python: /usr/bin/python3

@@ -9,3 +9,7 @@ argument_specs:
           memlock limit that the other roles set up and, if no ports are listed, the software devices.
         type: dict
         default: {}
+      rdmakit_python:
+        description: The node's interpreter for the verifier. It must be the one that the distribution's pyverbs serves.
+        type: str
+        default: /usr/bin/python3

@@ -51,7 +51,10 @@ def _expected_address(case: Case, device: Device, port: Port) -> Finding:
     cause = f"{name} lacks {missing}, so " + (
         "RoCE has no GID for it." if is_roce(device, port) else "rdma_cm cannot use the port."
     )
-    fix = f"ip addr add {'ADDRESS/PREFIX' if wanted.address is True else quote(str(wanted.address))} dev {quote(name or 'INTERFACE')}"
+    fix = (
+        f"ip addr add {'ADDRESS/PREFIX' if wanted.address is True else quote(str(wanted.address))} dev "
+        f"{quote(name or 'INTERFACE')}"
+    )
     return Finding("fail", port.name, f"{name} has {', '.join(found) or 'no routable address'}", cause, fix)
 
 

@@ -8,7 +8,7 @@ from shlex import quote
 
 from ..expectation import ExpectedPort
 from ..facts.model import Device, DeviceNode
-from ..findings import Finding
+from ..findings import Finding, Status
 from .case import Case
 from .registry import check
 
@@ -39,7 +39,10 @@ def _absent(case: Case, wanted: ExpectedPort) -> Finding:
     if other := _renamed(case, wanted):
         cause = f"{name} seems to have been renamed to {other.name}, so programs that name {name} cannot find it."
         return Finding("fail", name, observed, cause, f"rdma dev set {quote(other.name)} name {quote(name)}")
-    cause = f"The device {name} does not exist: its driver is not loaded, its adapter is gone, or its software link was not made."
+    cause = (
+        f"The device {name} does not exist: its driver is not loaded, its adapter is gone, "
+        "or its software link was not made."
+    )
     return Finding(
         "fail", name, observed, cause, "rdma link; dmesg | tail -50", "drivers", needs=("adapter", "namespace")
     )
@@ -108,8 +111,8 @@ def present(case: Case) -> Iterator[Finding]:
         if found and not found.problem and all(port.number != wanted.port for port in found.ports):
             observed = f"{found.name} has {len(found.ports)} port(s)"
             cause = f"{found.name} has no port {wanted.port}."
-            status = "fail" if found.ports or case.source == "live" else "unknown"
-            yield Finding(status, wanted.name, observed, cause, "correct the port's number", breaks=("devices",))  # type: ignore[arg-type]
+            status: Status = "fail" if found.ports or case.source == "live" else "unknown"
+            yield Finding(status, wanted.name, observed, cause, "correct the port's number", breaks=("devices",))
     if not case.devices and not case.expected:
         cause = "This node has no RDMA device: no adapter's driver is loaded, and no soft-RoCE link was made."
         fix = "load the adapter's driver, or: rdma link add rxe0 type rxe netdev INTERFACE"

@@ -12,7 +12,7 @@ from dataclasses import replace
 from ..findings import Finding
 from . import address, device, library, module, port, provider, traffic  # noqa: F401  They register their checks.
 from .case import Case
-from .registry import CHECKS, LAYERS
+from .registry import CHECKS, LAYERS, Check
 
 Broken = dict[str, tuple[tuple[str, str], ...]]
 
@@ -20,9 +20,14 @@ Broken = dict[str, tuple[tuple[str, str], ...]]
 _OVERRULED_BY_TRAFFIC = ("module", "device", "library", "provider")
 
 
+def in_order() -> list[tuple[str, Check]]:
+    """Return the checks by layer."""
+    return sorted(CHECKS.items(), key=lambda entry: LAYERS.index(entry[0].partition(".")[0]))
+
+
 def _answers(case: Case) -> Iterator[Finding]:
-    for name in sorted(CHECKS, key=lambda name: LAYERS.index(name.partition(".")[0])):
-        for finding in CHECKS[name](case):
+    for name, check in in_order():
+        for finding in check(case):
             yield replace(finding, check=name)
 
 

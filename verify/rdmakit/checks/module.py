@@ -70,7 +70,10 @@ def obstacle(facts: Facts, name: str) -> Finding | None:
             fix = "sign the module and enrol the key (mokutil --import), or use the distribution's modules"
             return Finding("fail", name, f"{part.path} has no signature", cause, fix)
     if module.path == "":
-        fix = f"install the RDMA modules for kernel {kernel} (linux-modules-extra, or `dkms autoinstall`), then run depmod"
+        fix = (
+            f"install the RDMA modules for kernel {kernel} (linux-modules-extra, or `dkms autoinstall`), "
+            "then run depmod"
+        )
         return Finding(
             "fail", name, f"not in /lib/modules/{kernel}/modules.dep", f"Kernel {kernel} has no module {name}{so}.", fix
         )

@@ -77,7 +77,10 @@ def link_layer(case: Case) -> Iterator[Finding]:
         if wanted and port.link_layer is None:
             yield Finding("unknown", port.name, "its link layer cannot be read")
         elif wanted and port.link_layer != wanted:
-            fix = f"mlxconfig -d {device.pci or 'DEVICE'} set LINK_TYPE_P{port.number}={'IB' if wanted == 'InfiniBand' else 'ETH'}, and reboot"
+            fix = (
+                f"mlxconfig -d {device.pci or 'DEVICE'} set "
+                f"LINK_TYPE_P{port.number}={'IB' if wanted == 'InfiniBand' else 'ETH'}, and reboot"
+            )
             cause = f"The port is set to {port.link_layer}, not {wanted}."
             known = device.provider in ("mlx4", "mlx5")
             yield Finding(

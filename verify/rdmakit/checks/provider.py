@@ -33,7 +33,10 @@ def _unlisted(case: Case, device: Device, build: VerbsBuild, provider: Provider)
     for stray in (case.facts.userspace or Userspace()).strays:
         if stray.home == path:
             observed += f"; {name}.driver is in {folder_of(stray.path)}"
-    cause = f"{name}.driver is missing or wrong, so libibverbs never loads the {name} provider and cannot see {device.name}."
+    cause = (
+        f"{name}.driver is missing or wrong, "
+        f"so libibverbs never loads the {name} provider and cannot see {device.name}."
+    )
     return Finding("fail", device.name, observed, cause, f"echo 'driver {name}' > {quote(path)}", "userspace")
 
 

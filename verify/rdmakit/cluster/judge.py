@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..checks.traffic import diagnosis
-from ..findings import Finding
+from ..findings import Finding, Status
 from ..isolation import Harvest
 from .schedule import Offer
 from .session import Crossing, Greeting, pairs_of
@@ -54,14 +54,17 @@ def _crossed(host: str, peer: str, subject: str, crossing: Crossing) -> Finding:
             f"rdmakit check, on {name}",
             hosts=both,
         )
-    cause = "Both ports are up, but packets do not get through: a link, switch, route, MTU, partition or firewall between them."
+    cause = (
+        "Both ports are up, but packets do not get through: a link, switch, route, MTU, "
+        "partition or firewall between them."
+    )
     return Finding(
         "fail", subject, observed, cause, "rdmakit check, on both nodes; then look at the switch", hosts=both
     )
 
 
 def _unusable(name: str, offer: Offer) -> Finding:
-    status = "fail" if offer.required else "warn"
+    status: Status = "fail" if offer.required else "warn"
     observed = f"{offer.port} on {name} cannot move data"
     return Finding(
         status,
@@ -71,7 +74,7 @@ def _unusable(name: str, offer: Offer) -> Finding:
         f"rdmakit check, on {name}",
         check="mesh.port",
         hosts=(name,),
-    )  # type: ignore[arg-type]
+    )
 
 
 def _rail(host: str, peer: str, ours: Offer, theirs: Offer, harvest: Harvest[object]) -> Iterator[Finding]:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Optional
 
-from ..probes.endpoint import Endpoint, Handle, OpenPort
-from ..probes.model import Outcome, Target
+from ..probes.endpoint import Endpoint, OpenPort
+from ..probes.model import Outcome, ProbeError, Target
+from ..probes.path import Handle
 from ..probes.pingpong import Rally, message_size
 from ..probes.worker import attempt
 from .channel import Channel
@@ -44,15 +45,17 @@ class Crossing:
 def _pingpong(channel: Channel, target: Target, kind: str, seed: bytes, leader: bool) -> Crossing:
     """Go through the steps together, and stop together at the first that fails on either side."""
     made: list[Endpoint] = []
+    sizes: list[int] = []
+    heard: list[Step] = []
 
     def create() -> str:
-        port = OpenPort(target)
-        made.append(Endpoint(port, kind, _LARGEST_MESSAGE))
+        made.append(Endpoint(OpenPort(target), kind, _LARGEST_MESSAGE))
         return ""
 
-    def connect(remote: Optional[Handle]) -> str:
-        assert remote is not None
-        sizes.append(message_size(kind, made[0].connect(remote).mtu))
+    def connect() -> str:
+        if heard[0].handle is None:
+            raise ProbeError("the peer sent no queue pair")
+        sizes.append(message_size(kind, made[0].connect(heard[0].handle).mtu))
         return ""
 
     def play() -> str:
@@ -65,15 +68,12 @@ def _pingpong(channel: Channel, target: Target, kind: str, seed: bytes, leader: 
         rally.require_all_answered()
         return rally.summary()
 
-    sizes: list[int] = []
-    theirs: Optional[Step] = None
-    for action in (create, lambda: connect(theirs and theirs.handle), play):
-        own = Step(attempt(kind, target.port.name, action), made[0].handle if made else None)
-        theirs = channel.swap(own)
-        if (own.outcome.result, theirs.outcome.result) != ("ok", "ok"):
+    for action in (create, connect, play):
+        own = attempt(kind, target.port.name, action)
+        heard.append(channel.swap(Step(own, made[0].handle if made else None)))
+        if (own.result, heard[-1].outcome.result) != ("ok", "ok"):
             break
-    assert theirs is not None
-    return Crossing(own.outcome, theirs.outcome)
+    return Crossing(own, heard[-1].outcome)
 
 
 def pairs_of(own: Greeting, theirs: Greeting, leader: bool) -> list[tuple[Offer, Offer]]:

@@ -44,5 +44,6 @@ def reasons_against(host: str, check: Result | None, meshes: Mapping[str, Result
         elif found.status == "unknown" and all(passes(name) for name in _others(found, host)):
             reasons.append(f"could not tell: {found.check} {found.subject}: {found.observed}")
     if not reasons and not passes(host):
-        reasons.append("could not tell: its own check passes, but no peer was fit to exchange data with it")
+        seen = [found.observed for found in (view.findings if view else ()) if found.status in ("fail", "unknown")]
+        reasons.append(f"could not tell: its own check passes, but it exchanged data with no peer: {''.join(seen[:1])}")
     return reasons

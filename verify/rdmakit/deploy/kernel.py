@@ -100,7 +100,8 @@ def drivers_plan(facts: Facts, settings: Settings) -> Plan:
         elif on_netdev or soft.name in devices:
             other = on_netdev[0] if on_netdev else soft.name
             plan.notes.append(
-                f"{soft.name} was not made on {soft.netdev}: {other} is in the way and may be in use. `rdma link delete {other}` removes it."
+                f"{soft.name} was not made on {soft.netdev}: {other} is in the way and may be in use. "
+                f"`rdma link delete {other}` removes it."
             )
         elif facts.module(module).loaded or module in plan.load:
             plan.add_links.append(soft)

@@ -33,7 +33,8 @@ class Plan:
 
 
 def _memlock(plan: Plan, facts: Facts, settings: Settings) -> None:
-    # A rule for a user or group beats one for `*`, wherever it stands. So our file, which is read last, repeats its domain.
+    # A rule for a user or group beats one for `*`, wherever it stands.
+    # So our file, which is read last, repeats its domain.
     lower = [
         rule
         for rule in facts.limits.rules or ()

@@ -122,7 +122,8 @@ def plan(case: Case, findings: list[Finding], settings: Settings, database: Dpkg
     mender.shadows(userspace)
     mender.strays(userspace, [change for change in changes if change.missing])
     result.open_up = [finding.subject for finding in broken if finding.check == "library.readable"]
-    # A packaged file that was replaced and works is somebody's doing. It is touched only if nothing else explains a failure.
+    # A packaged file that was replaced and works is somebody's doing.
+    # It is touched only if nothing else explains a failure.
     replaced_is_broken = bool(broken) and not result.moves and not result.open_up
     arriving = {move["dest"] for move in result.moves}
     for change in changes:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import errno
 import time
 from collections import deque
-from dataclasses import dataclass
 from typing import Any
 
 from ..knowledge.verbs import GRH_BYTES, completion_name, vendor_error
 from .binding import verbs
 from .model import ProbeError, Target, UnlistedError, UnsupportedError
-from .path import QKEY, Address, Path, first_psn, local_address, path_to
+from .path import QKEY, Handle, Path, first_psn, local_address, path_to
 
 PATIENCE_SECONDS = 5.0
 INLINE_BYTES = 40
@@ -26,15 +25,6 @@ def errno_of(error: Exception) -> int | None:
     """Return the errno of an error from pyverbs or from the system."""
     code = getattr(error, "error_code", None) or getattr(error, "errno", None)
     return abs(code) if isinstance(code, int) and code != -1 else None
-
-
-@dataclass(frozen=True)
-class Handle:
-    """What a peer needs to reach a queue pair."""
-
-    address: Address
-    qpn: int
-    psn: int
 
 
 class OpenPort:

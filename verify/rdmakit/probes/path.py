@@ -29,6 +29,15 @@ class Address:
 
 
 @dataclass(frozen=True)
+class Handle:
+    """What a peer needs to reach a queue pair."""
+
+    address: Address
+    qpn: int
+    psn: int
+
+
+@dataclass(frozen=True)
 class Path:
     """The attributes that lead from a local port to a remote one."""
 

@@ -78,7 +78,8 @@ class Rally:
                     break
             else:
                 raise ProbeError(
-                    f"no answer to ping {number + 1} of {len(self._sizes)} ({size} bytes) within {PATIENCE_SECONDS:.0f} s"
+                    f"no answer to ping {number + 1} of {len(self._sizes)} ({size} bytes) within "
+                    f"{PATIENCE_SECONDS:.0f} s"
                 )
         end.finish_send()
 

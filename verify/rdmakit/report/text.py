@@ -11,6 +11,7 @@ from ..findings import Finding, Result
 
 _COLOURS = {"pass": "32", "ready": "1;32", "warn": "33", "fail": "1;31", "not-ready": "1;31", "unknown": "35"}
 _WORST_FIRST = ("fail", "unknown", "blocked", "warn", "pass", "skip")
+_HEADLINES = ("provider.loadable", "address.gid")  # They speak for their layer when all of it passes.
 _WIDTH = 100
 _MOST_SUBJECTS = 6
 
@@ -60,7 +61,8 @@ def _row(findings: list[Finding]) -> tuple[str, str]:
     if worst[0].layer == "traffic":
         return status, f"{subjects}: {', '.join(dict.fromkeys(finding.check.partition('.')[2] for finding in worst))}"
     if status in ("pass", "skip") and len({finding.subject for finding in worst}) == 1:
-        return status, f"{subjects}: {worst[0].observed}"
+        headline = next((finding for finding in worst if finding.check in _HEADLINES), worst[0])
+        return status, f"{subjects}: {headline.observed}"
     return status, subjects
 
 
@@ -91,7 +93,10 @@ def _details(result: Result, colour: bool) -> list[str]:
         notes = [f"as {first.workload}"] * bool(first.workload) + ["outside this node"] * (first.scope == "fabric")
         lines += [
             "",
-            f"{paint(first.status.upper(), first.status, colour)} {printable(title + ''.join(f' ({note})' for note in notes))}",
+            (
+                f"{paint(first.status.upper(), first.status, colour)} "
+                f"{printable(title + ''.join(f' ({note})' for note in notes))}"
+            ),
         ]
         lines += [labelled(label, text) for label, text in (("seen", first.observed), ("cause", first.cause)) if text]
         if first.fix:

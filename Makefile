@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test test-all lint unit dist docs setup
+
+demo: setup
+	scripts/demo
+
+test: lint
+	"$(BIN)/pytest" -m "not slow" --durations=10
+
+test-all: lint
+	"$(BIN)/pytest" --durations=10
+
+unit: .venv/ready
+	"$(BIN)/pytest" tests/unit
+
+lint: setup
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy" verify/rdmakit lab/rdmalab hatch_build.py scripts/*.py
+	cd .venv && MYPYPATH=collections "$(BIN)/mypy" --config-file ../pyproject.toml --explicit-package-bases \
+		collections/ansible_collections/rdmakit/stack/plugins
+	"$(BIN)/ansible-lint" </dev/null
+
+dist: .venv/ready
+	"$(BIN)/python" scripts/dist.py dist
+
+docs: .venv/ready
+	"$(BIN)/python" scripts/reference.py
+
+setup:
+	scripts/install-debian-packages
+	$(MAKE) --no-print-directory .venv/ready
+
+# The collection is linked, not copied, so that playbooks always run the roles in this checkout.
+.venv/ready: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON.")'
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable '.[dev]'
+	mkdir -p .venv/collections/ansible_collections/rdmakit
+	ln -sfn ../../../.. .venv/collections/ansible_collections/rdmakit/stack
+	echo "$(CURDIR)/.venv/collections" >"$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/rdmakit-collection.pth"
+	touch $@

@@ -1,3 +1,0 @@
----
-rdmakit_python: /usr/bin/python3
-rdmakit_allow_reboot: false

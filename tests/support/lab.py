@@ -1,0 +1,148 @@
+"""Drives a lab and the playbooks the way a user does: through their commands."""
+
+import base64
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import testinfra
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+GUEST_SCRIPTS = ROOT / "tests/lab/guest"
+
+
+def run(*command, timeout=1800, env=None, cwd=None, stdin=""):
+    return subprocess.run(
+        list(map(str, command)),
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        check=False,
+    )
+
+
+def succeed(*command, **options):
+    done = run(*command, **options)
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-6000:]
+    return done.stdout
+
+
+@dataclass
+class Play:
+    code: int
+    output: str
+
+    def count(self, host, what):
+        return int(re.search(rf"(?m)^{host} +:.* {what}=(\d+)", self.output)[1])
+
+    def succeeded(self):
+        assert self.code == 0, self.output[-8000:]
+        return self
+
+
+@dataclass
+class Report:
+    code: int
+    document: dict
+
+    def having(self, status):
+        return [finding for finding in self.document["findings"] if finding["status"] == status]
+
+    def checks(self, status):
+        return sorted(finding["check"] for finding in self.having(status))
+
+    def __repr__(self):
+        return f"exit {self.code}: " + json.dumps(
+            [f for f in self.document["findings"] if f["status"] != "pass"], indent=1
+        )
+
+
+def report_of(code, output, errors):
+    assert output.startswith("{"), f"exit {code}: {output}{errors}"
+    return Report(code, json.loads(output))
+
+
+class Lab:
+    def __init__(self, home):
+        self.home = home
+        self.env = {"RDMALAB_HOME": str(home)}
+
+    def __call__(self, *arguments):
+        return succeed(BIN / "rdmalab", *arguments, env=self.env, timeout=3000)
+
+    def host(self, name):
+        return testinfra.get_host(f"ssh://{name}?controlpersist=0&timeout=60", ssh_config=str(self.home / "ssh_config"))
+
+    def ssh(self, node, script, stdin=""):
+        return run(BIN / "rdmalab", "ssh", node, "--", script, env=self.env, stdin=stdin, timeout=600)
+
+    def sh(self, node, script, stdin=""):
+        return succeed(BIN / "rdmalab", "ssh", node, "--", f"set -e; {script}", env=self.env, stdin=stdin, timeout=600)
+
+    def put(self, node, name):
+        self.sh(node, f"cat >/root/{name}", stdin=(GUEST_SCRIPTS / name).read_text())
+        return f"PYTHONPATH=/usr/local/lib/rdmakit python3 /root/{name}"
+
+    def send(self, node, path, target):
+        self.sh(node, f"base64 -d >{target}", stdin=base64.b64encode(path.read_bytes()).decode())
+
+    def reboot(self, *nodes):
+        boot_id = "cat /proc/sys/kernel/random/boot_id"
+        old = {node: self.sh(node, boot_id) for node in nodes}
+        self.together(dict.fromkeys(nodes, "systemctl reboot"))
+        deadline = time.monotonic() + 600
+        for node in nodes:
+            while self.ssh(node, boot_id).stdout in ("", old[node]):
+                assert time.monotonic() < deadline, f"{node} did not come back"
+                time.sleep(2)
+            self.ssh(node, "systemctl is-system-running --wait")
+
+    def together(self, scripts):
+        with ThreadPoolExecutor(len(scripts)) as pool:
+            return dict(zip(scripts, pool.map(self.ssh, scripts, scripts.values()), strict=True))
+
+    def check(self, node="n1", *arguments, command="rdmakit"):
+        done = self.ssh(node, f"{command} check --format json {shlex.join(arguments)}")
+        return report_of(done.returncode, done.stdout, done.stderr)
+
+    def mesh(self, commands=None, arguments=""):
+        commands = {"n1": "rdmakit", "n2": "rdmakit", **(commands or {})}
+        line = "export RDMAKIT_TOKEN=secret; {} mesh --hosts 'n[1-2]' --format json " + arguments
+        done = self.together({node: line.format(command) for node, command in commands.items()})
+        return {node: report_of(one.returncode, one.stdout, one.stderr) for node, one in done.items()}
+
+    def play(self, playbook, *arguments, variables=None, bin_folder=BIN, env=None):
+        extra = ["-e", json.dumps(variables)] if variables else []
+        inventory = self("inventory").strip()
+        done = run(
+            bin_folder / "ansible-playbook",
+            "-i",
+            inventory,
+            f"rdmakit.stack.{playbook}",
+            *extra,
+            *arguments,
+            env=env,
+            cwd=self.home,
+        )
+        return Play(done.returncode, done.stdout + done.stderr)
+
+    def fingerprint(self, node):
+        """Return what a playbook that changes nothing leaves as it is."""
+        files = (
+            "find /etc /usr/local /usr/bin /opt /root /tmp /var/tmp /var/lib/dpkg/status /var/lib/apt -xdev -not "
+            "-type d -printf '%p %s %T@\\n'"
+        )
+        return self.sh(
+            node, f"{files} | sort; cut -d' ' -f1 /proc/modules | grep -E 'ib_|rdma' | sort; pgrep -c python3 || true"
+        )

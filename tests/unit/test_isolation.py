@@ -1,0 +1,62 @@
+import os
+import signal
+import time
+from pathlib import Path
+
+from rdmakit.isolation import run_job, run_jobs
+
+
+def soon():
+    return time.monotonic() + 60
+
+
+def is_gone(pid):
+    for _ in range(200):
+        try:
+            if "Z" in Path(f"/proc/{pid}/stat").read_text().split()[2]:
+                return True
+        except OSError:
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def hang():
+    yield os.getpid()
+    time.sleep(600)
+
+
+def test_a_job_that_hangs_keeps_what_it_yielded_and_costs_the_others_nothing():
+    harvests = run_jobs({"stuck": hang, "fine": lambda: [b"x" * 300_000, 2]}, soon(), silence=1)
+    assert (harvests["stuck"].hung, harvests["fine"].items, harvests["fine"].problem) == (True, [b"x" * 300_000, 2], "")
+    assert is_gone(harvests["stuck"].items[0])
+
+
+def test_a_crash_is_named_by_its_signal():
+    assert run_job(lambda: [os.kill(os.getpid(), signal.SIGUSR1)], soon()).problem == "crashed with signal SIGUSR1"
+
+
+def test_an_exception_is_reported_not_raised():
+    assert "ZeroDivisionError" in run_job(lambda: [1 / 0], soon()).problem
+
+
+def test_the_deadline_ends_grandchildren_too():
+    def parent():
+        if (pid := os.fork()) == 0:
+            time.sleep(600)
+        yield pid
+        time.sleep(600)
+
+    harvest = run_job(parent, time.monotonic() + 1)
+    assert harvest.late
+    assert is_gone(harvest.items[0])
+
+
+def test_a_child_inherits_no_descriptor(tmp_path):
+    def descriptors():
+        return [str(path.resolve()) for path in Path("/proc/self/fd").iterdir()]
+
+    with (tmp_path / "lock").open("w"):
+        found = run_job(descriptors, soon()).items
+    assert found[:3] == ["/dev/null"] * 3
+    assert not [path for path in found if "lock" in path]

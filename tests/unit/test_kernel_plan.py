@@ -1,0 +1,72 @@
+"""What the drivers and modules roles do on adapters that the lab cannot have."""
+
+from support.nodes import facts, module
+
+from rdmakit.deploy.kernel import drivers_plan, modules_plan
+from rdmakit.deploy.settings import Settings, SoftDevice
+from rdmakit.facts import pci
+from rdmakit.facts.model import Line, PciFunction
+from rdmakit.facts.tree import Tree
+
+BLACKLIST = (Line("/etc/modprobe.d/x.conf", 3, "blacklist it"),)
+
+
+def settings(**changes):
+    empty = dict.fromkeys(Settings.__dataclass_fields__, ())
+    return Settings(**{**empty, "ipoib": False, **changes})
+
+
+def adapter(driver, **changes):
+    return PciFunction("0000:3b:00.0", **{"driver": driver, "wanted_driver": driver, **changes})
+
+
+def test_an_adapter_without_a_driver_is_found_by_its_modalias(tmp_path):
+    folder = tmp_path / "sys/bus/pci/devices/0000:3b:00.0"
+    folder.mkdir(parents=True)
+    for name, text in {
+        "vendor": "0x15b3",
+        "class": "0x020700",
+        "modalias": "pci:v000015B3d00001021sv0sd0bc02sc07i00",
+    }.items():
+        (folder / name).write_text(text + "\n")
+    (tmp_path / "lib/modules/6.1").mkdir(parents=True)
+    (tmp_path / "lib/modules/6.1/modules.alias").write_text("alias pci:v000015B3d00001021sv*sd*bc*sc*i* mlx5_core\n")
+    found = facts(
+        pci=pci.read(Tree(str(tmp_path)), "6.1"),
+        modules=[module("mlx5_core", loaded=False), module("mlx5_ib", loaded=False)],
+    )
+    plan = drivers_plan(found, settings())
+    assert plan.load == plan.at_boot == ["mlx5_core", "mlx5_ib"]
+
+
+def test_a_blacklist_is_undone_for_an_rdma_adapter_but_kept_for_what_may_be_a_plain_network_card():
+    modules = [
+        module("mlx5_core"),
+        *(module(name, loaded=False, blacklists=BLACKLIST) for name in ("mlx5_ib", "irdma")),
+    ]
+    plan = drivers_plan(facts(pci=(adapter("mlx5_core"), adapter("i40e")), modules=modules), settings())
+    assert (plan.load, plan.unblock) == (["mlx5_ib"], list(BLACKLIST))
+
+
+def test_a_module_that_an_install_line_forbids_is_named_and_not_loaded():
+    forbidden = module(
+        "rdma_ucm", loaded=False, overrides=(Line("/etc/modprobe.d/cis.conf", 1, "install rdma_ucm /bin/false"),)
+    )
+    plan = modules_plan(facts(modules=[forbidden]), settings(modules=("rdma_ucm",)))
+    assert (plan.load, plan.unblock) == ([], [])
+    assert "/etc/modprobe.d/cis.conf" in plan.notes[0]
+
+
+def test_ib_ucm_is_loaded_only_on_a_kernel_that_has_it():
+    wanted = settings(modules=("rdma_ucm",))
+    assert modules_plan(facts(modules=[module("ib_ucm", loaded=False)]), wanted).load == ["ib_ucm"]
+    assert modules_plan(facts(modules=[module("ib_ucm", loaded=False, path="")]), wanted).at_boot == ["rdma_ucm"]
+
+
+def test_soft_iwarp_is_made_where_the_kernel_has_it_and_refused_where_not():
+    wanted = settings(soft_devices=(SoftDevice("siw0", "siw", "eth1"),))
+    plan = drivers_plan(facts(modules=[module("siw", loaded=False)]), wanted)
+    assert (plan.load, plan.add_links) == (["siw"], list(wanted.soft_devices))
+    assert (
+        "has no module siw" in drivers_plan(facts(modules=[module("siw", loaded=False, path="")]), wanted).refusals[0]
+    )

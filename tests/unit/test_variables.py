@@ -1,0 +1,59 @@
+"""The real playbook, stopped by its preflight. No host is contacted."""
+
+import json
+import runpy
+
+import pytest
+import yaml
+from support.lab import BIN, ROOT, run
+
+VALIDATE_ONLY = [{"hosts": "all", "gather_facts": False, "tasks": [{"rdmakit.stack.validate": None}]}]
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ({"rdmakit_soft_device": []}, ["rdmakit_soft_device is not", "did you mean 'rdmakit_soft_devices'"]),
+        ({"rdmkit_allow_reboot": True}, ["rdmkit_allow_reboot is not"]),
+        ({"rdmakit_soft_devices": "eth1"}, ["rdmakit_soft_devices must be a list"]),
+        ({"rdmakit_soft_devices": ["eth1"]}, ["rdmakit_soft_devices[0] must be a mapping"]),
+        ({"rdmakit_soft_devices": [{"name": "a", "netdev": "b", "typ": "rxe"}]}, ["rdmakit_soft_devices.typ"]),
+        ({"rdmakit_soft_devices": [{"name": "a; reboot", "netdev": "b"}]}, ["rdmakit_soft_devices holds 'a; reboot'"]),
+        ({"rdmakit_allow_reboot": "maybe"}, ["rdmakit_allow_reboot", "bool"]),
+        ({"rdmakit_stack": "ofed"}, ["rdmakit_stack", "distro"]),
+        ({"rdmakit_memlock": "8G"}, ["rdmakit_memlock holds '8G'"]),
+        ({"rdmakit_expect": {"prots": []}}, ["rdmakit_expect", "did you mean 'ports'"]),
+    ],
+)
+def test_a_wrong_variable_on_one_host_stops_the_whole_play_and_is_named(variables, words, tmp_path):
+    # Were a host contacted, this port on loopback would refuse at once.
+    hosts = {"good": None, "bad": variables}
+    (tmp_path / "hosts.yml").write_text(
+        json.dumps({"all": {"hosts": hosts, "vars": {"ansible_host": "127.0.0.1", "ansible_port": 1}}})
+    )
+    done = run(BIN / "ansible-playbook", "-i", tmp_path / "hosts.yml", "rdmakit.stack.site")
+    assert done.returncode != 0
+    assert "Work out what the node needs" not in done.stdout
+    assert [word for word in words if word not in done.stdout] == []
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("inventory/*.yml")), ids=lambda path: path.stem)
+def test_the_example_inventories_are_valid(example, tmp_path):
+    (tmp_path / "play.yml").write_text(json.dumps(VALIDATE_ONLY))
+    done = run(BIN / "ansible-playbook", "-i", example, tmp_path / "play.yml")
+    assert (done.returncode, "ok=1" in done.stdout) == (0, True), done.stdout
+
+
+@pytest.mark.parametrize(
+    "role", [path.parent for path in sorted(ROOT.glob("roles/*/defaults"))], ids=lambda path: path.name
+)
+def test_a_roles_defaults_are_those_of_its_spec(role):
+    options = yaml.safe_load((role / "meta/argument_specs.yml").read_text())["argument_specs"]["main"]["options"]
+    assert yaml.safe_load((role / "defaults/main.yml").read_text()) == {
+        name: spec["default"] for name, spec in options.items() if "default" in spec
+    }
+
+
+def test_the_reference_pages_are_current():
+    for page, text in runpy.run_path(str(ROOT / "scripts/reference.py"))["pages"]().items():
+        assert page.read_text() == text, "run `make docs`"
