@@ -20,6 +20,7 @@ from ...verify.rdmakit.errors import InputError, suggestion
 
 PREFIX = "rdmakit_"
 ROLES = Path(__file__).parents[2] / "roles"
+_SHAPES: dict[str, tuple[tuple[type, ...], str]] = {"list": ((list,), "a list"), "dict": ((dict,), "a mapping")}
 _GROUPS = ("rdmakit_nodes", "rdmakit_subnet_managers")
 
 
@@ -41,11 +42,11 @@ def _check_names(names: list[str], known: Mapping[str, object]) -> None:
 
 def _check_shape(name: str, value: object, spec: Mapping[str, Any]) -> None:
     """Refuse what Ansible would turn into something else without a word, such as text into a list."""
-    shapes = {"list": (list, "a list"), "dict": (dict, "a mapping")}
-    kind, words = shapes.get(spec["type"], ((str, int, float, bool), "a single value"))
-    if not isinstance(value, kind) and not (value is None and spec.get("default") is None):  # type: ignore[arg-type]
+    kind, words = _SHAPES.get(spec["type"], ((str, int, float, bool), "a single value"))
+    if not isinstance(value, kind) and not (value is None and spec.get("default") is None):
         raise InputError(f"{name} must be {words}, not {value!r}")
-    for index, item in enumerate(value if isinstance(value, list) else ()):
+    items: list[object] = value if isinstance(value, list) else []
+    for index, item in enumerate(items):
         _check_shape(f"{name}[{index}]", item, {"type": spec["elements"], "default": ""})
 
 

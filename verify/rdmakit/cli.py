@@ -45,6 +45,26 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="FILE", help="write here, not to standard output")
 
 
+def _add_sources(group: argparse._MutuallyExclusiveGroup) -> None:
+    group.add_argument("--root", metavar="DIR", help="read a captured tree, such as an unpacked sosreport")
+    group.add_argument("--from", dest="snapshot", metavar="SNAPSHOT", help="read a saved snapshot")
+
+
+def _add_recording(parser: argparse.ArgumentParser) -> None:
+    _add_sources(parser.add_mutually_exclusive_group())
+    parser.add_argument("--output", metavar="FILE", help="write here, not to standard output")
+
+
+def _add_explain(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "text", nargs="+", metavar="TEXT | FILE | -", help="an error message, a log file, or - for standard input"
+    )
+    node = parser.add_mutually_exclusive_group()
+    _add_sources(node)
+    node.add_argument("--no-node", action="store_true", help="the log is from elsewhere: do not look at this node")
+    _add_output(parser)
+
+
 def _add_scope(parser: argparse.ArgumentParser) -> None:
     device = _matching(r"[^\s:/]{1,63}(:[1-9][0-9]{0,3})?", "NAME or NAME:PORT, such as mlx5_0:1")
     parser.add_argument(
@@ -63,6 +83,11 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
     levels = "passive only reads; quick adds one exchange on each port; full (the default) runs every probe"
     parser.add_argument("--level", choices=("passive", "quick", "full"), help=levels)
     _add_scope(parser)
+    viewpoint = parser.add_mutually_exclusive_group()
+    viewpoint.add_argument("--user", metavar="NAME", help="test as this user, in a fresh login session")
+    viewpoint.add_argument("--unit", metavar="UNIT", help="test with this systemd unit's limits, user and sandbox")
+    _add_sources(viewpoint)
+    parser.add_argument("--baseline", metavar="SNAPSHOT", help="judge error counters by their growth since then")
     parser.add_argument(
         "--timeout", type=_seconds, default=60, metavar="S", help="answer within this time (default 60)"
     )
@@ -93,6 +118,9 @@ def _add_mesh(parser: argparse.ArgumentParser) -> None:
 
 _COMMANDS = {
     "check": ("test this node, and name the cause of what is wrong", _add_check),
+    "explain": ("say what an error message or a log means, and what to do", _add_explain),
+    "snapshot": ("save this node's facts as JSON", _add_recording),
+    "expect": ("write an expectation from a good node", _add_recording),
     "mesh": ("move data between nodes; run the same command on each", _add_mesh),
 }
 

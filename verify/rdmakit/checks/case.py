@@ -23,8 +23,11 @@ class Case:
     expectation: Expectation = Expectation()  # noqa: RUF009
     level: str = "passive"
     source: str = "live"
+    captured: bool = False  # The facts are from a captured tree, in which a missing file proves nothing.
     probed: Probed = Probed()  # noqa: RUF009
     selection: tuple[str, ...] = ()  # The --device arguments.
+    baseline: Facts | None = None  # An earlier snapshot of this node, against which counters may have grown.
+    workload: str = ""  # `user NAME` or `unit NAME`, if the facts and probes are that identity's.
     own_expectation: bool = False  # It is the node's own file, not one that the caller named.
 
     def _selected(self, device: str, port: int | None = None) -> bool:
@@ -49,7 +52,12 @@ class Case:
         def closed(other: Device) -> bool:
             return other.uverbs is not None and (other.uverbs.found == "missing" or other.uverbs.error == "EPERM")
 
-        return self.facts.system.private_dev and closed(device) and not all(map(closed, self.facts.devices or ()))
+        return (
+            self.facts.system.private_dev
+            and not self.workload
+            and closed(device)
+            and not all(map(closed, self.facts.devices or ()))
+        )
 
     @cached_property
     def left_out(self) -> dict[str, str]:

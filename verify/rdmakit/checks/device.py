@@ -111,7 +111,7 @@ def present(case: Case) -> Iterator[Finding]:
         if found and not found.problem and all(port.number != wanted.port for port in found.ports):
             observed = f"{found.name} has {len(found.ports)} port(s)"
             cause = f"{found.name} has no port {wanted.port}."
-            status: Status = "fail" if found.ports or case.source == "live" else "unknown"
+            status: Status = "fail" if found.ports or not case.captured else "unknown"
             yield Finding(status, wanted.name, observed, cause, "correct the port's number", breaks=("devices",))
     if not case.devices and not case.expected:
         cause = "This node has no RDMA device: no adapter's driver is loaded, and no soft-RoCE link was made."
@@ -180,7 +180,7 @@ def _node(case: Case, subject: str, node: DeviceNode | None, mode: str = _SHARED
         return Finding(
             "unknown",
             subject,
-            "the capture has no device nodes" if case.source == "root" else "the kernel offers no node for it",
+            "the capture has no device nodes" if case.captured else "the kernel offers no node for it",
         )
     return _node_fault(case, subject, node, mode) or Finding("pass", subject, node.path)
 
@@ -201,7 +201,7 @@ def cm_node(case: Case) -> Iterator[Finding]:
     node = case.facts.cm_node
     if all(device.lacks("rdma_cm") for device in case.devices):
         return
-    if case.source != "root" and node and node.number is None:
+    if not case.captured and node and node.number is None:
         return  # The node comes with the module, and module.loadable speaks for that.
     finding = _node(case, "rdma_cm", node)
     shared_cause = tuple(f"node:{device.name}" for device in case.devices) if case.facts.system.private_dev else ()
@@ -218,7 +218,7 @@ def cm_node(case: Case) -> Iterator[Finding]:
 def umad_node(case: Case) -> Iterator[Finding]:
     """The nodes that opensm and the diagnostics open exist and are right. They fail a node that expects ib_umad."""
     expected = case.expectation.subnet_manager or "ib_umad" in case.expectation.modules
-    if case.source == "root" or case.facts.system.private_dev:
+    if case.captured or case.facts.system.private_dev:
         return
     for _, port in case.ports:
         for node in filter(None, (port.umad, port.issm)):

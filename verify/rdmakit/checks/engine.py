@@ -6,23 +6,34 @@ One that does not pass while something that it needs is broken is `blocked` by t
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ..findings import Finding
-from . import address, device, library, module, port, provider, traffic  # noqa: F401  They register their checks.
+from . import traffic
 from .case import Case
 from .registry import CHECKS, LAYERS, Check
 
 Broken = dict[str, tuple[tuple[str, str], ...]]
 
+# The files that hold checks. Within a layer, their checks run in this order.
+_FILES = ("pci", "module", "stack", "device", "library", "provider", "port", "link", "counters", "address", "traffic")
 # Loopback never reaches the wire, so traffic that works can prove only these layers' rules wrong.
 _OVERRULED_BY_TRAFFIC = ("module", "device", "library", "provider")
 
 
 def in_order() -> list[tuple[str, Check]]:
     """Return the checks by layer."""
-    return sorted(CHECKS.items(), key=lambda entry: LAYERS.index(entry[0].partition(".")[0]))
+    for name in _FILES:
+        importlib.import_module(f".{name}", __package__)
+    return sorted(
+        CHECKS.items(),
+        key=lambda entry: (
+            LAYERS.index(entry[0].partition(".")[0]),
+            _FILES.index(entry[1].__module__.rpartition(".")[2]),
+        ),
+    )
 
 
 def _answers(case: Case) -> Iterator[Finding]:

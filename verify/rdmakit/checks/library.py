@@ -101,7 +101,7 @@ def _library(case: Case, userspace: Userspace, library: Library) -> Finding:
     if not library.copies:
         return (
             _missing(case, userspace, name)
-            if case.source != "root"
+            if not case.captured
             else Finding("unknown", name, "the capture does not hold it")
         )
     picked = library.copies[0]

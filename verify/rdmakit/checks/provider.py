@@ -44,7 +44,7 @@ def _unlisted(case: Case, device: Device, build: VerbsBuild, provider: Provider)
 def listed(case: Case) -> Iterator[Finding]:
     """A `.driver` file, in the folder that this libibverbs reads, names each device's provider."""
     for device, build, provider in _needed(case):
-        if build is None or provider is None or (case.source == "root" and not provider.listed):
+        if build is None or provider is None or (case.captured and not provider.listed):
             continue  # provider.loadable says that it cannot tell.
         finding = (
             Finding("pass", device.name, provider.name) if provider.listed else _unlisted(case, device, build, provider)
@@ -65,7 +65,7 @@ def _plugin(case: Case, device: Device, build: VerbsBuild, provider: Provider) -
 
     if plugin is None:
         observed = f"{file} is not in {folder_of(provider.wanted_path)}"
-        if case.source == "root":
+        if case.captured:
             return Finding("unknown", device.name, f"the capture does not hold {file}")
         if provider.other_versions:
             return failure(
@@ -120,7 +120,7 @@ def config(case: Case) -> Iterator[Finding]:
             f"/{provider.name}.driver" for provider in build.providers if not (provider.listed and provider.plugin)
         )
         lines = [line for line in (*build.bad_lines, *build.stale_lines) if not line.file.endswith(needed)]
-        if case.source != "root" and len(lines) < 8:  # With more, the library is at fault and not the files.
+        if not case.captured and len(lines) < 8:  # With more, the library is at fault and not the files.
             for file, line in {line.file: line for line in lines}.items():
                 what = "is not a directive" if line in build.bad_lines else "names a provider that is not installed"
                 cause = "Every RDMA program prints a warning about it. No device of this node is affected."

@@ -102,7 +102,9 @@ def _traffic(probe: str, case: Case) -> Iterator[Finding]:
 
 
 for _probe, (_, _description) in PROBES.items():
-    check(f"traffic.{_probe}")(partial(_traffic, _probe)).__doc__ = _description
+    _check = partial(_traffic, _probe)
+    _check.__doc__, _check.__module__ = _description, __name__
+    check(f"traffic.{_probe}")(_check)
 
 
 @check("traffic.any")

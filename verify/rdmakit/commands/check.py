@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import time
 from argparse import Namespace
+from dataclasses import replace
 
-from .. import expectation
-from ..checks.case import Case
+from .. import expectation, snapshot
 from ..examine import examine
-from ..facts.gather import gather
-from ..facts.tree import Tree
 from .output import emit
+from .source import case_from
 
 
 def run(arguments: Namespace) -> int:
     deadline = time.monotonic() + arguments.timeout
-    wanted = expectation.read(arguments.expect)
-    case = Case(
-        gather(Tree(), wanted, deadline),
-        wanted,
-        arguments.level or "full",
-        selection=tuple(arguments.device),
-        own_expectation=not arguments.expect,
-    )
+    baseline = None if arguments.baseline is None else snapshot.read(arguments.baseline)[0]
+    case = case_from(arguments, deadline, None if arguments.expect is None else expectation.read(arguments.expect))
+    level = arguments.level or ("full" if case.source == "live" else "passive")
+    case = replace(case, level=level, selection=tuple(arguments.device), baseline=baseline)
     return emit(examine(case, deadline, strict=arguments.strict), arguments)

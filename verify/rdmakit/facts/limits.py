@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from .model import UNLIMITED, LimitRule, Limits
+from .model import UNLIMITED, Account, LimitRule, Limits
 from .tree import Tree
 
 _CAP_IPC_LOCK = 1 << 14
@@ -41,14 +41,22 @@ def soft_limit(tree: Tree, process: str) -> int | None:
     return size if size in (None, UNLIMITED) else (size or 0) // 1024
 
 
-def _group_names() -> Iterator[str]:
+def account(name: str) -> Account:
+    """Look up a user, with the groups that a login gets."""
     import grp
+    import pwd
 
-    for number in dict.fromkeys([os.getegid(), *os.getgroups()]):
+    try:
+        entry = pwd.getpwnam(name)
+    except KeyError:
+        return Account(name)
+    groups = {}
+    for number in (entry.pw_gid, *os.getgrouplist(name, entry.pw_gid)):
         try:
-            yield grp.getgrgid(number).gr_name
+            groups[grp.getgrgid(number).gr_name] = number
         except KeyError:
-            yield str(number)
+            groups[str(number)] = number
+    return Account(name, entry.pw_uid, groups)
 
 
 def read(tree: Tree) -> Limits:
@@ -62,5 +70,4 @@ def read(tree: Tree) -> Limits:
         inherited=soft_limit(tree, "1"),
         own=soft_limit(tree, "self") if tree.live else None,
         exempt=bool(capabilities and int(capabilities[1], 16) & _CAP_IPC_LOCK and privileged),
-        groups=tuple(_group_names()) if tree.live and os.geteuid() else (),
     )

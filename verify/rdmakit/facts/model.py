@@ -27,6 +27,7 @@ class System:
     boot_id: Optional[str] = None
     secure_boot: Optional[bool] = None  # Also true where the kernel demands signed modules for another reason.
     virtual: Optional[bool] = None
+    gpu_driver: Optional[str] = None  # The first line of /proc/driver/nvidia/version.
     uid: Optional[int] = None
     private_dev: bool = False  # /dev is a container's or a sandbox's, not the host's.
     other_netns: bool = False
@@ -109,6 +110,7 @@ class Port:
     pkeys: Optional[tuple[PKey, ...]] = None
     netdev: Optional[str] = None
     counters: dict[str, int] = field(default_factory=dict)
+    counters_later: dict[str, int] = field(default_factory=dict)  # Those above zero, read again after the probes.
     umad: Optional[DeviceNode] = None
     issm: Optional[DeviceNode] = None
 
@@ -301,7 +303,6 @@ class Limits:
     inherited: Optional[int] = None  # What a service, such as sshd, starts with.
     own: Optional[int] = None
     exempt: bool = False  # This process has CAP_IPC_LOCK.
-    groups: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -318,6 +319,62 @@ class Unit:
 
 
 @dataclass(frozen=True)
+class Account:
+    """A user who needs RDMA. Without a uid there is no such user."""
+
+    name: str
+    uid: Optional[int] = None
+    groups: dict[str, int] = field(default_factory=dict)  # The primary group comes first.
+
+
+@dataclass(frozen=True)
+class Manager:
+    """A subnet manager process on this node."""
+
+    pid: int
+    name: str
+    guid: Optional[str] = None  # The port GUID on its command line, as 0x and 16 digits.
+
+
+@dataclass(frozen=True)
+class LogLine:
+    """A line of the kernel's log that concerns RDMA or an RDMA port's link."""
+
+    text: str
+    age: Optional[float] = None  # Seconds before the facts were read.
+
+
+@dataclass(frozen=True)
+class FirewallTest:
+    """One condition of a rule: a packet's field is among the values, or with `negated` is not."""
+
+    key: str  # protocol, dport, iif, oif, state, family, saddr or daddr; anything else cannot be decided.
+    values: tuple[str, ...] = ()
+    negated: bool = False
+
+
+@dataclass(frozen=True)
+class FirewallRule:
+    """A rule, reduced to what decides the fate of a RoCE packet."""
+
+    text: str
+    verdict: str  # accept, drop, return, jump or goto; empty if the packet goes on.
+    target: str = ""
+    tests: tuple[FirewallTest, ...] = ()
+
+
+@dataclass(frozen=True)
+class FirewallChain:
+    """A chain of nftables or iptables. One without a hook is only jumped to."""
+
+    table: str
+    name: str
+    hook: str = ""
+    policy: str = ""
+    rules: tuple[FirewallRule, ...] = ()
+
+
+@dataclass(frozen=True)
 class Facts:
     """Everything that was read."""
 
@@ -330,6 +387,12 @@ class Facts:
     network: Network = Network()
     userspace: Optional[Userspace] = None
     limits: Limits = Limits()
+    accounts: tuple[Account, ...] = ()
+    units: tuple[Unit, ...] = ()
+    managers: Optional[tuple[Manager, ...]] = None
+    manager_guids: tuple[Line, ...] = ()  # opensm's settings that name a port; `text` is the GUID, as in Manager.
+    firewall: Optional[tuple[FirewallChain, ...]] = None
+    kernel_log: Optional[tuple[LogLine, ...]] = None
     problems: dict[str, str] = field(default_factory=dict)  # Section -> why it could not be read.
 
     def module(self, name: str) -> Module:

@@ -52,6 +52,7 @@ def read(tree: Tree) -> System:
         boot_id=tree.value("/proc/sys/kernel/random/boot_id"),
         secure_boot=_secure_boot(tree),
         virtual=None if processor is None else "hypervisor" in processor.split(),
+        gpu_driver=(tree.value("/proc/driver/nvidia/version") or "").partition("\n")[0] or None,
         uid=os.geteuid() if tree.live else None,
         private_dev=tree.live and file_system(tree, "/dev/infiniband") != "devtmpfs",
         # This setting is visible in the first network namespace only.

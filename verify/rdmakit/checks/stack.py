@@ -1,0 +1,1 @@
+"""Checks that need real hardware."""

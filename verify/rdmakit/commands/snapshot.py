@@ -1,0 +1,15 @@
+"""`rdmakit snapshot`: the facts, as JSON."""
+
+from __future__ import annotations
+
+import time
+from argparse import Namespace
+
+from .. import files, snapshot
+from .source import READ_SECONDS, case_from
+
+
+def run(arguments: Namespace) -> int:
+    case = case_from(arguments, time.monotonic() + READ_SECONDS)
+    files.write(arguments.output, snapshot.as_json(case.facts, "root" if case.captured else "live"))
+    return 0

@@ -1,0 +1,42 @@
+"""Gets the facts from where --root or --from says, or else from this node."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+
+from .. import expectation, snapshot
+from ..checks.case import Case
+from ..errors import InputError
+from ..facts.gather import gather
+from ..facts.tree import Tree
+
+READ_SECONDS = 60
+
+
+def _capture(root: str) -> Tree:
+    if not os.path.isdir(root):
+        hint = "unpack it first" if os.path.exists(root) else "it does not exist"
+        raise InputError(f"--root {root} is not a folder: {hint}")
+    tree = Tree(root)
+    if not any(map(tree.exists, ("/sys", "/proc", "/etc", "/sos_commands"))):
+        inside = [name for name in tree.names("/") or () if tree.exists(f"/{name}/sys")]
+        hint = f"; did you mean {os.path.join(root, inside[0])}?" if inside else ""
+        raise InputError(f"--root {root} holds no sys, proc or etc folder{hint}")
+    return tree
+
+
+def case_from(arguments: Namespace, deadline: float, wanted: expectation.Expectation | None = None) -> Case:
+    """Return a passive case. Without `wanted`, a live node or a capture is held to the expectation that it has."""
+    own = wanted is None
+    if arguments.snapshot is not None:
+        facts, origin = snapshot.read(arguments.snapshot)
+        return Case(facts, wanted or expectation.Expectation(), source="snapshot", captured=origin == "root")
+    if arguments.root is not None:
+        tree = _capture(arguments.root)
+        if wanted is None and tree.exists(expectation.DEFAULT_PATH):
+            wanted = expectation.read(os.path.realpath(arguments.root) + tree.real(expectation.DEFAULT_PATH))
+        wanted = wanted or expectation.Expectation()
+        return Case(gather(tree, wanted, deadline), wanted, source="root", captured=True)
+    wanted = wanted or expectation.read(None)
+    return Case(gather(Tree(), wanted, deadline), wanted, own_expectation=own)
