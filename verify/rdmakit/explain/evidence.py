@@ -1,0 +1,94 @@
+"""Rules a cause in or out with a node's facts and findings. Nothing here does I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from shlex import quote
+
+from ..findings import Finding
+from . import opensm, route
+from .catalog import Cause
+from .scene import Ruling, Scene, confirmed_by
+
+
+def _seen(finding: Finding) -> str:
+    if finding.status == "blocked":
+        return f"{finding.check} is blocked by {', '.join(dict.fromkeys(check for check, _ in finding.blocked_by))}"
+    return f"{finding.subject}: {finding.observed}"
+
+
+def _by_checks(scene: Scene, cause: Cause) -> Ruling:
+    answers = [finding for finding in scene.answers(*cause.checks, *cause.faults) if finding.status != "skip"]
+    # A warning about a spare port is no proof, unless the message names that very device.
+    for status in ("fail", "warn"):
+        for finding in answers:
+            if finding.status == status and (status == "fail" or cause.warnings or (scene.devices and finding.owner)):
+                return confirmed_by(finding)
+    if doubts := [finding for finding in answers if finding.status != "pass"]:
+        return Ruling("possible", _seen(doubts[0]))
+    passing = {finding.check for finding in answers}
+    if cause.checks and all(selector.partition("/")[0] in passing for selector in cause.checks):
+        return Ruling("ruled-out", f"this node passes {', '.join(sorted(passing))}")
+    return Ruling("possible", f"this node passes {', '.join(sorted(passing))} now" if passing else "")
+
+
+def _library_misplaced(scene: Scene) -> Ruling:
+    userspace = scene.case.facts.userspace
+    if userspace is None:
+        return Ruling("possible", "the libraries could not be read")
+    strays = [stray for stray in userspace.strays if stray.kind == "library"]
+    for finding in scene.answers("library.loadable"):
+        if finding.status in ("fail", "warn") and any(stray.path in finding.observed for stray in strays):
+            return confirmed_by(finding)
+    for stray in strays:
+        if not stray.duplicate:
+            fix = f"mv {quote(stray.path)} {quote(stray.home)} && ldconfig"
+            return Ruling("confirmed", f"{stray.path} belongs at {stray.home}", fix)
+    if strays:
+        return Ruling("possible", f"{strays[0].path} is a second copy, in the wrong folder", "remove the copy")
+    return Ruling() if scene.case.captured else Ruling("ruled-out", "no library lies in a plugin folder")
+
+
+def _library_broken(scene: Scene) -> Ruling:
+    userspace = scene.case.facts.userspace
+    strays = [stray.path for stray in userspace.strays] if userspace else []
+    others = tuple(found for found in scene.findings if not any(path in found.observed for path in strays))
+    ruling = _by_checks(replace(scene, findings=others), Cause("", "", ("library.loadable",)))
+    return replace(ruling, evidence="no library is missing or damaged") if ruling.state == "ruled-out" else ruling
+
+
+def _acs(scene: Scene) -> Ruling:
+    functions = scene.case.facts.pci
+    if functions is not None and not scene.case.captured and not any(function.gpu for function in functions):
+        return Ruling("ruled-out", "this node has no GPU")
+    ruling = _by_checks(scene, Cause("", "", ("pci.acs",), warnings=True))
+    if ruling.state == "confirmed" and not scene.clues["gpu"]:
+        return replace(ruling, state="possible", evidence=f"{ruling.evidence}. The log shows no use of GPU memory")
+    return ruling
+
+
+def _memlock(scene: Scene) -> Ruling:
+    ruling = _by_checks(scene, Cause("", "", ("limits.memlock",), warnings=True))
+    if ruling.state == "ruled-out":  # A job inherits its limit from whatever started it.
+        return Ruling("possible", "a login's limit is high enough, but a job or a unit may have its own")
+    return ruling
+
+
+EVIDENCE: dict[str, Callable[[Scene], Ruling]] = {
+    "acs": _acs,
+    "another-manager": opensm.another_manager,
+    "guid-not-local": opensm.guid_not_local,
+    "library-broken": _library_broken,
+    "library-misplaced": _library_misplaced,
+    "memlock": _memlock,
+    "port-ethernet": opensm.port_ethernet,
+    "route-no-rdma": route.no_rdma,
+    "umad-module": opensm.umad_module,
+    "umad-node": opensm.umad_node,
+}
+
+
+def weigh(scene: Scene, cause: Cause) -> Ruling:
+    """Return what a node shows about a cause."""
+    return EVIDENCE[cause.evidence](scene) if cause.evidence else _by_checks(scene, cause)

@@ -1,0 +1,85 @@
+"""An explanation as text and as JSON."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from dataclasses import asdict
+
+from ..findings import now
+from ..report.document import header
+from ..report.text import labelled, paint, printable
+from .reasoning import Explanation, Judged, Match
+
+_MOST_SHOWN = 8
+_NOTHING = "Nothing was recognised: this is no RDMA error that rdmakit knows. `rdmakit check` tests the node itself."
+
+
+def _entry(match: Match) -> dict[str, object]:
+    seen = match.sighting
+    return {
+        "id": seen.entry.id,
+        "title": seen.entry.title,
+        "count": seen.count,
+        "line": seen.line,
+        "example": seen.example,
+        "consequence": match.consequence,
+        "decoded": seen.decoded,
+        "remarks": match.remarks,
+        "causes": [asdict(cause) for cause in match.causes],
+        "next": match.next,
+    }
+
+
+def as_json(explanation: Explanation, host: str) -> str:
+    document = {
+        **header("explain", host, now()),
+        "recognised": bool(explanation.matches),
+        "source": explanation.source or None,
+        "note": explanation.note,
+        "hosts": explanation.hosts,
+        "devices": explanation.devices,
+        "matches": [_entry(match) for match in explanation.matches],
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def _cause(cause: Judged, colour: bool, *, brief: bool) -> list[str]:
+    confirmed = cause.state == "confirmed"
+    state = paint("CONFIRMED", "fail", colour) if confirmed else paint("possible", "warn", colour)
+    lines = [f"  {state}  {cause.cause}"]
+    if cause.evidence and not brief:
+        lines.append(labelled("  seen ", cause.evidence))
+    return lines if brief else [*lines, labelled("  fix  ", cause.fix, wrap=False)]
+
+
+def _match(match: Match, colour: bool) -> list[str]:
+    seen = match.sighting
+    place = f"line {seen.line}" if seen.count == 1 else f"{seen.count} times, first on line {seen.line}"
+    if match.consequence and not match.next:
+        return [f"A consequence: {seen.entry.title} ({place})"]
+    lines = [f"{seen.entry.title} ({place})", labelled("log", seen.example, wrap=False)]
+    lines += [labelled("means", words) for words in seen.decoded]
+    lines += [labelled("note", remark) for remark in match.remarks]
+    settled = any(cause.state == "confirmed" for cause in match.causes)
+    for cause in match.causes:
+        if cause.state != "ruled-out":
+            lines += _cause(cause, colour, brief=settled and cause.state == "possible" and not cause.evidence)
+    for cause in match.causes:
+        if cause.state == "ruled-out":
+            lines.append(f"  {paint('ruled out', 'pass', colour)}  {cause.id}: {printable(cause.evidence)}")
+    return [*lines, labelled("next", match.next, wrap=False)]
+
+
+def _names(label: str, names: tuple[str, ...]) -> list[str]:
+    more = " and more" if len(names) > _MOST_SHOWN else ""
+    return [printable(f"{label}: {', '.join(names[:_MOST_SHOWN])}{more}")] if names else []
+
+
+def as_text(explanation: Explanation, colour: bool = False) -> str:
+    if not explanation.matches:
+        return _NOTHING + "\n"
+    footer = [*_names("Hosts", explanation.hosts), *_names("Devices", explanation.devices)]
+    footer += textwrap.wrap(printable(explanation.note), 100)
+    parts = [*(_match(match, colour) for match in explanation.matches), footer]
+    return "\n\n".join("\n".join(part) for part in parts if part) + "\n"

@@ -1,0 +1,45 @@
+"""What evidence may look at, and what it answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..checks.case import Case
+from ..findings import Finding
+
+State = Literal["confirmed", "possible", "ruled-out"]
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """What is known about one cause. Without a fix, the catalog's is shown."""
+
+    state: State = "possible"
+    evidence: str = ""
+    fix: str = ""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A node, and what the log says about one message."""
+
+    case: Case
+    findings: tuple[Finding, ...]
+    clues: dict[str, tuple[str, ...]]
+    example: str = ""
+    devices: tuple[str, ...] = ()  # Those of this node that the message names.
+
+    def answers(self, *selectors: str) -> list[Finding]:
+        """Return the findings of each CHECK or CHECK/SUBJECT, less those about devices that the message spares."""
+        return [
+            finding
+            for finding in self.findings
+            if (finding.check in selectors or f"{finding.check}/{finding.subject}" in selectors)
+            and not (self.devices and finding.owner and finding.owner.partition(":")[0] not in self.devices)
+        ]
+
+
+def confirmed_by(finding: Finding) -> Ruling:
+    """Return a finding as the proof of a cause."""
+    return Ruling("confirmed", f"{finding.cause} Seen: {finding.observed}".strip(), finding.fix)

@@ -1,0 +1,112 @@
+"""Turns a log, however it was saved, into blocks of plain ASCII of a bounded size."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+from ..errors import InputError
+from ..files import TERMINAL_CODES, encoding_of
+
+CHUNK = 1 << 18
+REACH = 1000  # How far from its keyword a message is read in a very long line.
+
+_GZIP = b"\x1f\x8b\x08"
+_PACKED = {
+    b"\xfd7zXZ\x00": "xzcat",
+    b"\x28\xb5\x2f\xfd": "zstdcat",
+    b"\x04\x22\x4d\x18": "lz4cat",
+    b"PK\x03\x04": "unzip -p",
+    b"LPKSHHRH": "journalctl --file",
+    _GZIP: "zcat",
+    **{b"BZh%d1AY&SY" % level: "bzcat" for level in range(1, 10)},
+}
+# What mail and chat programs make of a pasted message.
+_LOOKALIKES = {"\xa0": " ", "\u202f": " ", "\u2018": "'", "\u2019": "'", "\u2212": "-", "\u2013": "-"}
+_CONTROLS = bytes([*range(9), *range(11, 32), 127])
+_TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole lines, or a piece of an endless one. Text outside `start` to `end` is context that others own."""
+
+    text: str
+    line: int
+    start: int
+    end: int
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with its first bytes put back, since a pipe cannot seek."""
+
+    def __init__(self, first: bytes, rest: IO[bytes]) -> None:
+        self._first, self._rest = io.BytesIO(first), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._first.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _texts(source: IO[bytes], name: str) -> Iterator[str]:
+    data, read = source.read(CHUNK), source.read
+    if data.startswith(_GZIP):
+        read = gzip.GzipFile(fileobj=io.BufferedReader(_Rewound(data, source))).read
+        data = read(CHUNK)
+    for magic, tool in _PACKED.items():
+        if data.startswith(magic):
+            raise InputError(f"{name} is compressed or packed. Use: {tool} FILE | rdmakit explain -")
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding_of(data))("ignore"), translate=True)
+    while data:
+        yield decoder.decode(data)
+        data = read(CHUNK)
+    yield decoder.decode(b"", final=True)
+
+
+def _plain(text: str) -> str:
+    if not text.isascii():
+        for odd, plain in _LOOKALIKES.items():
+            text = text.replace(odd, plain)
+    if "\x1b" in text:
+        text = TERMINAL_CODES.sub("", text)
+    return text.encode("ascii", "ignore").translate(_TAB_TO_SPACE, _CONTROLS).decode()
+
+
+def _plain_texts(texts: Iterator[str]) -> Iterator[str]:
+    held = ""
+    for text in texts:
+        whole = held + text
+        code = whole.rfind("\x1b", -32)  # The chunk may end inside it.
+        whole, held = (whole, "") if code < 0 else (whole[:code], whole[code:])
+        yield _plain(whole)
+    yield _plain(held)
+
+
+def blocks(source: IO[bytes], name: str) -> Iterator[Block]:
+    """Yield a log's text without colour codes and stray bytes."""
+    rest, line, start = "", 1, 0
+    try:
+        for text in _plain_texts(_texts(source, name)):
+            rest += text
+            if end := rest.rfind("\n") + 1:
+                yield Block(rest[:end], line, start, end)
+                rest, line, start = rest[end:], line + rest.count("\n"), 0
+            elif len(rest) > 8 * REACH:
+                yield Block(rest, line, start, len(rest) - REACH)
+                rest, start = rest[-2 * REACH :], REACH
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{name} is a damaged gzip file ({error}). Try: zcat FILE | rdmakit explain -") from error
+    except UnicodeError as error:
+        raise InputError(f"{name} cannot be read as text: {error}") from error
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from error
+    yield Block(rest, line, start, len(rest))
