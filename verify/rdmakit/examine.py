@@ -1,16 +1,21 @@
-"""One `check`: read the facts, probe what can be probed, and judge."""
+"""One `check`: probe what can be probed, look through each workload's eyes, and judge."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
-from .checks import engine, traffic
+from .checks import engine, manager, traffic
 from .checks.case import Case
-from .facts.gather import gather
-from .facts.model import Device, Port
+from .facts import devices
+from .facts.gather import READ_SECONDS, gather
+from .facts.model import Device, Facts, Port
 from .facts.tree import Tree
-from .findings import Result
-from .probes.model import Target
+from .findings import Finding, Result
+from .isolation import run_jobs
+from .knowledge.counters import COUNTERS
+from .probes.model import Outcome, Target
 
 _EXCHANGES = {"quick": 1, "full": 100}
 
@@ -25,34 +30,90 @@ def target(case: Case, device: Device, port: Port, probes: tuple[str, ...]) -> T
     )
 
 
-def _stalls(broken: engine.Broken, device: Device, port: Port) -> bool:
-    """Tell whether probing a port would only wait: libibverbs spends 5 s on a node that it cannot open."""
-    labels = (f"device:{device.name}", f"node:{device.name}", f"link:{port.name}", f"gid:{port.name}")
-    return any(label in broken for label in labels)
+def _targets(case: Case) -> Iterator[Target]:
+    """Yield what to probe. What is sure to stall is left out: the libraries wait 5 to 10 s on a bad device node."""
+    broken = engine.what_is_broken(replace(case, level="passive"))
+    for device, port in case.ports:
+        stalling = (f"device:{device.name}", f"node:{device.name}", f"link:{port.name}", f"gid:{port.name}")
+        probes = [
+            name
+            for name in traffic.probes_for(case, device, port)
+            if not any(label in broken for label in (*stalling, *traffic.further_needs(name, port)))
+        ]
+        if probes:
+            yield target(case, device, port, tuple(probes))
+
+
+def _ask_managers(case: Case, deadline: float) -> list[Outcome]:
+    def ask(port: Port) -> Iterator[Outcome]:
+        from .probes.tools import ask_subnet_manager
+
+        yield ask_subnet_manager(port.device, port.number)
+
+    ports = [
+        port
+        for device, port in case.ports
+        if port.active and manager.has_manager(device, port) and port.umad and port.umad.error == ""
+    ]
+    return [
+        outcome
+        for harvest in run_jobs({port.name: partial(ask, port) for port in ports}, deadline).values()
+        for outcome in harvest.items
+    ]
+
+
+def _counted_again(case: Case, deadline: float) -> Facts:
+    """Read the error counters that were above zero once more. One that grows is among them."""
+
+    def read(port: Port, names: tuple[str, ...]) -> Iterator[dict[str, int]]:
+        yield devices.read_counters(Tree(), port.device, port.number, names)
+
+    wanted = {port.name: (port, tuple(name for name in COUNTERS if port.counters.get(name))) for _, port in case.ports}
+    later = run_jobs({name: partial(read, *job) for name, job in wanted.items() if job[1]}, deadline, READ_SECONDS)
+
+    def updated(port: Port) -> Port:
+        return (
+            replace(port, counters_later=later[port.name].items[0])
+            if port.name in later and later[port.name].items
+            else port
+        )
+
+    return replace(
+        case.facts,
+        devices=tuple(replace(found, ports=tuple(map(updated, found.ports))) for found in case.facts.devices or ()),
+    )
 
 
 def probe(case: Case, deadline: float) -> Case:
     """Run the level's probes, and return the case with their results."""
     from .probes import worker
 
-    broken = engine.what_is_broken(case)
-    planned = [(device, port, traffic.probes_for(case, device, port)) for device, port in case.ports]
-    targets = [
-        target(case, device, port, tuple(probes))
-        for device, port, probes in planned
-        if probes and not _stalls(broken, device, port)
-    ]
-    case = replace(case, probed=worker.run(targets, deadline))
-    if targets and not all(case.facts.module(name).loaded for name in ("ib_uverbs", "rdma_ucm")):
+    targets = list(_targets(case))
+    if not targets:
+        return case
+    probed = worker.run(targets, deadline)
+    case = replace(case, probed=probed)
+    if not all(case.facts.module(name).loaded for name in ("ib_uverbs", "rdma_ucm")[: 1 + (case.level == "full")]):
         again = gather(Tree(), case.expectation, deadline)  # Probing loads these, and their nodes come with them.
-        case = case if again.problems else replace(case, facts=again)
+        case = (
+            case
+            if again.problems
+            else replace(case, facts=replace(again, accounts=case.facts.accounts, units=case.facts.units))
+        )
+    if case.level == "full" and not case.workload:
+        outcomes = (*probed.outcomes, *_ask_managers(case, deadline))
+        case = replace(case, probed=replace(probed, outcomes=outcomes), facts=_counted_again(case, deadline))
     return case
 
 
-def _not_tested(case: Case) -> tuple[str, ...]:
-    if case.level == "passive" or case.source != "live":
+def _not_tested(case: Case, level: str) -> tuple[str, ...]:
+    if level == "passive" or case.source != "live":
         return ("any traffic",)
     untested = ["the wire, since loopback stays inside the adapter (rdmakit mesh tests it)"]
+    if level == "quick":
+        untested.append("all but one exchange on each port, and the subnet manager (--level full tests them)")
+    if case.probed.pyverbs and case.probed.pyverbs.state in ("absent", "broken", "bundled"):
+        untested.append("what needs pyverbs; the stack's own tools compare only samples of each payload")
     if any(function.gpu for function in case.facts.pci or ()):
         untested.append("traffic to GPU memory")
     if any(device.provider == "efa" for device in case.devices):
@@ -60,9 +121,33 @@ def _not_tested(case: Case) -> tuple[str, ...]:
     return tuple(untested)
 
 
-def examine(case: Case, deadline: float, *, strict: bool = False) -> Result:
-    """Probe a node as far as the level asks, and return the result."""
-    if case.source == "live" and case.level != "passive":
+def _expected_workloads(case: Case) -> list[str]:
+    """Return the users and units of the expectation that a full check on the host can become."""
+    facts = case.facts
+    if case.level != "full" or case.source != "live" or facts.system.uid != 0 or facts.system.private_dev:
+        return []
+    users = [f"user {account.name}" for account in facts.accounts if account.uid is not None]
+    return [*users, *(f"unit {unit.name}" for unit in facts.units if unit.exists)]
+
+
+def examine(case: Case, deadline: float, *, strict: bool = False, focus: str = "") -> Result:
+    """Probe a node as far as the level asks, and return the result. `focus` is a workload to test in depth."""
+    level = case.level
+    workloads = [focus] if focus else _expected_workloads(case)
+    case = replace(
+        case, level="quick" if focus and level == "full" else level, focused=bool(focus), measured=tuple(workloads)
+    )
+    if case.source == "live" and level != "passive":
         case = probe(case, deadline)
-    findings = tuple(engine.judge(case))
-    return Result("check", case.facts.system.host, case.level, case.source, findings, _not_tested(case), strict)
+    views, doubts = [], []
+    for name in workloads:
+        from . import workload
+
+        seen = workload.view(case, name, level if focus else "quick", deadline)
+        if isinstance(seen, str):
+            cause = f"The verifier could not be run as {name}."
+            doubts.append(Finding("unknown", name, seen, cause, check="limits.memlock", workload=name))
+        else:
+            views.append(seen)
+    findings = (*engine.judge(case, views), *doubts)
+    return Result("check", case.facts.system.host, level, case.source, findings, _not_tested(case, level), strict)

@@ -41,6 +41,12 @@ class Harvest(Generic[Item]):
     late: bool = False  # The whole run's time was up, which is no evidence against the job.
 
 
+def stay_in_this_group() -> None:
+    """Keep children in this process's group, for a caller that will end that group as a whole."""
+    global _nested
+    _nested = True
+
+
 def _close_all_but(keep: Iterable[int]) -> None:
     low = 3
     for descriptor in sorted(keep):
@@ -50,11 +56,10 @@ def _close_all_but(keep: Iterable[int]) -> None:
 
 
 def _serve(job: Callable[[], Iterable[object]], pipe: int, keep: Sequence[int], deadline: float) -> NoReturn:
-    global _nested
     try:
         if not _nested:  # Grandchildren share the group, so that one signal ends them all.
             os.setpgid(0, 0)
-        _nested = True
+        stay_in_this_group()
         for number in (*_STOP_SIGNALS, signal.SIGALRM):
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..expectation import Expectation, ExpectedPort, is_ignored
 from ..facts.model import Device, Facts, Gid, Port
+from ..findings import now
 from ..knowledge.systems import family_of, package_names
 from ..probes.model import Probed
 from ..probes.path import ip_address, usable_gids
-
-LEVELS = ("passive", "quick", "full")
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,9 @@ class Case:
     selection: tuple[str, ...] = ()  # The --device arguments.
     baseline: Facts | None = None  # An earlier snapshot of this node, against which counters may have grown.
     workload: str = ""  # `user NAME` or `unit NAME`, if the facts and probes are that identity's.
+    focused: bool = False  # The caller asked about one workload, so that others and logins in general do not matter.
+    measured: tuple[str, ...] = ()  # The workloads that get a case of their own.
+    today: str = field(default_factory=lambda: now()[:10])
     own_expectation: bool = False  # It is the node's own file, not one that the caller named.
 
     def _selected(self, device: str, port: int | None = None) -> bool:
@@ -54,7 +56,7 @@ class Case:
 
         return (
             self.facts.system.private_dev
-            and not self.workload
+            and not self.workload.startswith("unit ")
             and closed(device)
             and not all(map(closed, self.facts.devices or ()))
         )

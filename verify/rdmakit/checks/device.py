@@ -7,11 +7,12 @@ from dataclasses import replace
 from shlex import quote
 
 from ..expectation import ExpectedPort
-from ..facts.model import Device, DeviceNode
+from ..facts.model import Device, DeviceNode, Unit
 from ..findings import Finding, Status
 from .case import Case
 from .registry import check
 
+_DEVICE_SETTINGS = ("DevicePolicy", "DeviceAllow", "InaccessiblePaths", "TemporaryFileSystem", "RootDirectory")
 _SHARED_MODE, _ROOT_MODE = "666", "600"
 
 
@@ -48,6 +49,14 @@ def _absent(case: Case, wanted: ExpectedPort) -> Finding:
     )
 
 
+@check("device.facts")
+def facts_read(case: Case) -> Iterator[Finding]:
+    """Every part of the node could be read. The checks on a part that could not are silent, so this one is not."""
+    for section, problem in case.facts.problems.items():
+        cause = "A driver, a file system or a name service does not answer, or the time was too short."
+        yield Finding("unknown", section, f"reading {section} {problem}", cause, "dmesg | tail -50; or raise --timeout")
+
+
 @check("device.namespace")
 def namespace(case: Case) -> Iterator[Finding]:
     """The network namespace does not hide the devices, or the interfaces that RoCE needs."""
@@ -55,6 +64,8 @@ def namespace(case: Case) -> Iterator[Finding]:
     if not facts.system.other_netns:
         return
     fix = "run in the host's network namespace, or move the device there: rdma dev set DEVICE netns NAME"
+    if settings := _unit_settings(case, "PrivateNetwork", "NetworkNamespacePath"):
+        fix = f"systemctl edit {quote(case.workload[5:])}, and take out {settings}"
     unlisted = any(outcome.result == "unlisted" for outcome in case.probed.outcomes)
     if facts.system.exclusive_netns and (not facts.devices or unlisted):
         cause = "RDMA is in exclusive namespace mode, and no device belongs to this network namespace."
@@ -122,10 +133,32 @@ def present(case: Case) -> Iterator[Finding]:
         )
 
 
+def _unit_settings(case: Case, *keys: str) -> str:
+    """Return those of the workload's settings that are in force, as a unit file has them."""
+    unit = next((unit for unit in case.facts.units if case.workload == f"unit {unit.name}"), Unit(""))
+    return ", ".join(
+        f"{key}={value}" for key in keys for value in unit.properties.get(key, ()) if value not in ("", "no", "auto")
+    )
+
+
+def _sandboxed(case: Case, subject: str, node: DeviceNode) -> Finding:
+    settings = _unit_settings(case, "PrivateDevices") or _unit_settings(case, *_DEVICE_SETTINGS)
+    seen = f"inside it, {node.path} is {'missing' if node.found == 'missing' else 'forbidden'}"
+    allow = "DeviceAllow=char-infiniband_verbs rw, DeviceAllow=/dev/infiniband/rdma_cm rw"
+    fix = (
+        f"systemctl edit {quote(case.workload[5:])}, and set {'PrivateDevices=no' if 'Private' in settings else allow}"
+    )
+    return Finding(
+        "fail", subject, seen, f"The unit's sandbox ({settings or 'its slice'}) keeps it from the RDMA devices.", fix
+    )
+
+
 def _node_fault(case: Case, subject: str, node: DeviceNode, mode: str) -> Finding | None:
     """Return what keeps this process from opening a node, if anything does."""
     path, number = quote(node.path), (node.number or "").replace(":", " ")
     make = f"mkdir -p /dev/infiniband && mknod -m {mode} {path} c {number}"
+    if case.workload.startswith("unit ") and (node.found == "missing" or node.error == "EPERM"):
+        return _sandboxed(case, subject, node)
     if case.facts.system.private_dev and (node.found == "missing" or node.error == "EPERM"):
         cause = "This container or sandbox was not given the RDMA device nodes."
         return Finding(
@@ -195,6 +228,22 @@ def uverbs_node(case: Case) -> Iterator[Finding]:
         )
 
 
+def _fate(node: DeviceNode) -> tuple[bool, str | None]:
+    return node.found == "missing", node.error
+
+
+def _folder_exists(case: Case) -> bool:
+    nodes = [
+        case.facts.cm_node,
+        *(
+            node
+            for device in case.facts.devices or ()
+            for node in (device.uverbs, *(port.umad for port in device.ports))
+        ),
+    ]
+    return any(node and node.found != "missing" for node in nodes)
+
+
 @check("device.cm")
 def cm_node(case: Case) -> Iterator[Finding]:
     """The connection manager's node, /dev/infiniband/rdma_cm, exists, has the kernel's number, and opens."""
@@ -204,14 +253,17 @@ def cm_node(case: Case) -> Iterator[Finding]:
     if not case.captured and node and node.number is None:
         return  # The node comes with the module, and module.loadable speaks for that.
     finding = _node(case, "rdma_cm", node)
-    shared_cause = tuple(f"node:{device.name}" for device in case.devices) if case.facts.system.private_dev else ()
+    # One sandbox, or one lost folder, keeps out all nodes at once.
+    alike = [device for device in case.devices if node and device.uverbs and _fate(device.uverbs) == _fate(node)]
+    confined = case.facts.system.private_dev or bool(case.workload) or not _folder_exists(case)
     if (
         finding.status == "fail"
-        and shared_cause
-        and any(device.uverbs and device.uverbs.error == "" for device in case.devices)
+        and case.facts.system.private_dev
+        and not case.workload
+        and len(alike) < len(case.devices)
     ):
-        finding, shared_cause = replace(finding, status="warn"), ()  # Many containers get verbs alone on purpose.
-    yield replace(finding, needs=shared_cause, breaks=("node:rdma_cm",))
+        finding = replace(finding, status="warn")  # Many containers get verbs alone on purpose.
+    yield replace(finding, needs=tuple(f"node:{device.name}" for device in alike if confined), breaks=("node:rdma_cm",))
 
 
 @check("device.umad")
@@ -226,13 +278,16 @@ def umad_node(case: Case) -> Iterator[Finding]:
             if finding.status == "fail":
                 cause = f"{finding.cause} opensm and the diagnostics cannot open {port.name}."
                 finding = replace(finding, status="fail" if expected else "warn", cause=cause)
-                yield replace(finding, breaks=(f"umad:{port.name}",), owner=port.name)
+                needs = () if _folder_exists(case) else (f"node:{port.device}",)
+                yield replace(finding, needs=needs, owner=port.name)
                 break
 
 
 @check("device.access")
 def access(case: Case) -> Iterator[Finding]:
     """An unprivileged user can open the nodes that root can. Access kept to a group is a warning."""
+    if case.focused:
+        return
     nodes = [(device.name, device.name, device.uverbs) for device in case.devices] + [
         ("rdma_cm", "", case.facts.cm_node)
     ]

@@ -7,8 +7,9 @@ One that does not pass while something that it needs is broken is `blocked` by t
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from ..findings import Finding
 from . import traffic
@@ -18,28 +19,35 @@ from .registry import CHECKS, LAYERS, Check
 Broken = dict[str, tuple[tuple[str, str], ...]]
 
 # The files that hold checks. Within a layer, their checks run in this order.
-_FILES = ("pci", "module", "stack", "device", "library", "provider", "port", "link", "counters", "address", "traffic")
+_FILES = (
+    *("pci", "module", "stack", "device", "library", "provider", "limits", "port", "link", "counters", "manager"),
+    *("kernel_log", "address", "routes", "firewall", "traffic"),
+)
 # Loopback never reaches the wire, so traffic that works can prove only these layers' rules wrong.
 _OVERRULED_BY_TRAFFIC = ("module", "device", "library", "provider")
+# What a user's or a unit's own view can change.
+_PER_WORKLOAD = (
+    *("device.namespace", "device.node", "device.cm", "library.loadable", "library.pyverbs"),
+    *("provider.listed", "provider.loadable", "limits.", "traffic."),
+)
 
 
 def in_order() -> list[tuple[str, Check]]:
     """Return the checks by layer."""
     for name in _FILES:
         importlib.import_module(f".{name}", __package__)
-    return sorted(
-        CHECKS.items(),
-        key=lambda entry: (
-            LAYERS.index(entry[0].partition(".")[0]),
-            _FILES.index(entry[1].__module__.rpartition(".")[2]),
-        ),
-    )
+
+    def place(entry: tuple[str, Check]) -> tuple[int, int]:
+        return LAYERS.index(entry[0].partition(".")[0]), _FILES.index(entry[1].__module__.rpartition(".")[2])
+
+    return sorted(CHECKS.items(), key=place)
 
 
 def _answers(case: Case) -> Iterator[Finding]:
     for name, check in in_order():
-        for finding in check(case):
-            yield replace(finding, check=name)
+        if not case.workload or name.startswith(_PER_WORKLOAD):
+            for finding in check(case):
+                yield replace(finding, check=name, workload=case.workload)
 
 
 def _overruled(finding: Finding, proven: set[str]) -> Finding:
@@ -51,10 +59,32 @@ def _overruled(finding: Finding, proven: set[str]) -> Finding:
     return finding
 
 
-def reason(case: Case, answers: Iterable[Finding], broken: Broken) -> list[Finding]:
+def _excused(case: Case, finding: Finding) -> Finding:
+    """Turn a failure into a warning if it is about a port that does not count, or is waived."""
+    if finding.owner and not case.counts(finding.owner):
+        note = " (not among the expected ports)" * (finding.status == "fail")
+        return replace(
+            finding, status="warn" if note else finding.status, observed=finding.observed + note, advisory=True
+        )
+    waivers = [
+        found
+        for found in case.expectation.waivers
+        if found.check == finding.check and fnmatchcase(finding.subject, found.subject)
+    ]
+    if finding.status != "fail" or not waivers:
+        return finding
+    waiver = max(waivers, key=lambda found: found.expires)
+    if waiver.expires < case.today:
+        return replace(finding, observed=f"{finding.observed} (its waiver expired on {waiver.expires})")
+    return replace(
+        finding, status="warn", observed=f"{finding.observed} (waived until {waiver.expires}: {waiver.reason})"
+    )
+
+
+def _reason(case: Case, answers: Iterable[Finding], broken: Broken) -> list[Finding]:
     """Settle each answer's status in order, and add to `broken` what it breaks."""
     proven = traffic.proven(case)
-    findings = []
+    findings: list[Finding] = []
     for answer in answers:
         finding = _overruled(answer, proven)
         roots = tuple(dict.fromkeys(root for label in finding.needs for root in broken.get(label, ())))
@@ -65,21 +95,52 @@ def reason(case: Case, answers: Iterable[Finding], broken: Broken) -> list[Findi
         if finding.status in ("fail", "warn", "blocked"):
             for label in finding.breaks:
                 broken[label] = tuple(dict.fromkeys((*broken.get(label, ()), *roots)))
-        if finding.owner and not case.counts(finding.owner):
-            finding = replace(finding, advisory=True)
-            if finding.status == "fail":
-                finding = replace(finding, status="warn", observed=f"{finding.observed} (not among the expected ports)")
-        findings.append(finding)
+        findings.append(_excused(case, finding))
     return findings
 
 
 def what_is_broken(case: Case) -> Broken:
-    """Return what the facts alone show to be broken, so that no probe stalls on it."""
+    """Return what is known to be broken, with the root causes."""
     broken: Broken = {}
-    reason(case, _answers(case), broken)
+    _reason(case, _answers(case), broken)
     return broken
 
 
-def judge(case: Case) -> list[Finding]:
-    """Return all findings about a node."""
-    return reason(case, _answers(case), {})
+def _of_workload(view: Case, broken: Broken, said: set[tuple[str, str]]) -> list[Finding]:
+    """Return what a workload's view adds. A fault that the node has anyway is not named a second time."""
+    answers = [
+        replace(
+            found,
+            needs=(*found.needs, *found.breaks, "readable", f"access:{found.subject}")
+            if found.layer != "limits"
+            else found.needs,
+        )
+        for found in _answers(view)
+    ]
+    findings = _reason(view, answers, dict(broken))
+    return [
+        found
+        for found in findings
+        if found.status == "fail" or found.layer in ("limits", "traffic") or (found.check, found.subject) not in said
+    ]
+
+
+def _without_needless_doubt(findings: list[Finding]) -> list[Finding]:
+    """Drop `traffic.any` where another finding already says why no data moved."""
+    explained = any(
+        found.status in ("fail", "unknown") and not found.advisory and found.check != "traffic.any"
+        for found in findings
+    )
+    return [found for found in findings if not (explained and found.check == "traffic.any")]
+
+
+def judge(case: Case, workloads: Sequence[Case] = ()) -> list[Finding]:
+    """Return all findings about a node, and about what its workloads see of it."""
+    broken: Broken = {}
+    findings = _reason(case, _answers(case), broken)
+    said = {(finding.check, finding.subject) for finding in findings}
+    if case.focused and workloads:  # The caller asked about the workload's traffic; root's counts only where it fails.
+        findings = [found for found in findings if found.layer != "traffic" or found.status in ("fail", "warn")]
+    for view in workloads:
+        findings += _of_workload(view, broken, said)
+    return sorted(_without_needless_doubt(findings), key=lambda finding: LAYERS.index(finding.layer))

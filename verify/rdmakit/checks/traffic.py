@@ -9,7 +9,7 @@ from functools import partial
 
 from ..facts.model import Device, Port
 from ..findings import Finding
-from ..probes.model import Outcome
+from ..probes.model import NO_ECHO, Outcome
 from .case import Case
 from .registry import check
 
@@ -18,14 +18,38 @@ PROBES = {
     "rc": ("rc", "RC pingpong between two queue pairs of one port, with every payload compared."),
     "uc": ("uc", "The same on UC, where the adapter has it."),
     "ud": ("ud", "The same on UD, with messages of one MTU."),
+    "inline": ("rc", "A 40-byte inline RC send arrives. An application that fails at this has a fault of its own."),
+    "sizes": ("rc", "RC messages of 1 byte, around the MTU, and of 64 KiB arrive whole."),
+    "write": ("rc", "An RDMA write lands, byte for byte."),
+    "read": ("rc", "An RDMA read returns the right bytes."),
+    "atomic": ("rc", "Fetch-and-add and compare-and-swap give the right values, where the adapter has them."),
+    "register": ("register", "32 MiB can be registered, and sent from."),
+    "rdma_cm": ("rdma_cm", "A connection through rdma_cm to the port's own IP address carries a pingpong."),
+    "multicast": (
+        "multicast",
+        "A private multicast group can be joined through rdma_cm, and a message to it comes back.",
+    ),
+}
+CM_NEEDS = ("module:rdma_ucm", "dependency:rdma_ucm", "node:rdma_cm", "librdmacm")
+_THROUGH_CM = ("rdma_cm", "multicast")
+_MEANINGS = {
+    12: "Packets were not acknowledged: the GID, LID, P_Key or MTU is wrong, or the port drops them.",
+    **dict.fromkeys(
+        (1, 4, 9, 10, 11),
+        "The device refused memory that was registered correctly: suspect the IOMMU, the driver or the firmware.",
+    ),
 }
 
 
 def why_not(case: Case, device: Device, port: Port, probe: str) -> str:
     """Return why a probe does not apply to a port, or nothing if it does."""
-    feature = PROBES[probe][0]
-    if device.lacks(feature) or (device.iwarp and feature == "rc"):
-        return "iWARP connects through rdma_cm only" if device.iwarp else f"{device.provider} has no {feature.upper()}"
+    feature, address = PROBES[probe][0], case.ip(device, port)
+    if device.iwarp and probe != "rdma_cm":
+        return "iWARP connects through rdma_cm only"
+    if device.lacks(feature):
+        return f"{device.provider} has no {feature.upper() if len(feature) == 2 else feature}"
+    if probe in _THROUGH_CM and (address is None or (probe == "multicast" and ":" in address)):
+        return f"it needs an {'IPv4' if probe == 'multicast' else 'IP'} address on the port"
     return ""
 
 
@@ -44,48 +68,79 @@ def needs_of(device: Device, port: Port) -> tuple[str, ...]:
     )
 
 
+def further_needs(probe: str, port: Port) -> tuple[str, ...]:
+    """Return what a probe needs beyond verbs."""
+    if probe not in _THROUGH_CM:
+        return ()
+    return (*CM_NEEDS, f"manager:{port.name}", *([f"firewall:{port.name}"] if probe == "multicast" else []))
+
+
+def moved_data(case: Case, port: Port) -> list[str]:
+    """Return the probes that passed on a port."""
+    return [
+        found.probe
+        for found in case.probed.outcomes
+        if found.port == port.name and found.result == "ok" and found.probe in PROBES
+    ]
+
+
 def proven(case: Case) -> set[str]:
     """Return what traffic has shown to work, whatever a rule says."""
     labels: set[str] = set()
     for device, port in case.ports:
-        if any(found.port == port.name and found.result == "ok" for found in case.probed.outcomes):
-            labels.update(needs_of(device, port))
+        passed = moved_data(case, port)
+        labels.update(needs_of(device, port) if passed else (), CM_NEEDS if "rdma_cm" in passed else ())
     return labels
 
 
 def diagnosis(outcome: Outcome) -> tuple[str, str]:
     """Return the likely cause of a failed probe that no lower layer explains, and what to type."""
+    log = "dmesg | rdmakit explain -"
     if outcome.result == "hung":
-        return "The driver or its provider hung or crashed.", "dmesg | tail -50"
+        return "The driver or its provider hung or crashed.", log
     if outcome.detail.startswith("payload damaged"):
         return (
             "Data was changed on its way: suspect the adapter, its PCIe link or the memory.",
-            "take the node out of service; dmesg | tail -50",
+            f"take the node out of service; {log}",
         )
     if outcome.errno == errno.ENOMEM:
         return (
             "Memory could not be pinned: the memlock limit is too low, or the node is out of memory.",
             "ulimit -l; free -m",
         )
-    return (
-        "The device is up and its libraries load, but it does not move data.",
-        "dmesg | tail -50; rdma statistic show",
-    )
+    if outcome.detail == NO_ECHO:
+        return (
+            "Multicast is dropped, as by a firewall rule for 224.0.0.0/4. Some adapters just do not loop it back.",
+            "nft list ruleset",
+        )
+    return _MEANINGS.get(outcome.status or 0, "The device is up and its libraries load, but this does not work."), log
 
 
-def _finding(case: Case, port: Port, outcome: Outcome | None) -> Finding:
+def _finding(case: Case, device: Device, port: Port, outcome: Outcome | None) -> Finding:
     if outcome is None:
         return Finding("unknown", port.name, "not run" if case.source == "live" else "only a live node can move data")
     detail = outcome.detail + ("" if outcome.via == "pyverbs" else f" (through {outcome.via}, without pyverbs)")
     if outcome.result == "ok":
         return Finding("pass", port.name, detail)
     if outcome.result == "unsupported":
-        return Finding("skip", port.name, detail)
+        return Finding("skip", port.name, outcome.detail)
+    if outcome.result == "untested":
+        return Finding(
+            "unknown",
+            port.name,
+            outcome.detail,
+            "Nothing on this node can run the test.",
+            case.install_command("pyverbs"),
+            "userspace",
+        )
     if outcome.result == "late":
         return Finding(
             "unknown", port.name, "the time was up before it finished", "A probe is slow, or hangs.", "raise --timeout"
         )
-    return Finding("fail", port.name, detail, *diagnosis(outcome))
+    # Whether an adapter hands a sender its own multicast depends on its settings.
+    return Finding(
+        "warn" if outcome.detail == NO_ECHO and not device.soft else "fail", port.name, detail, *diagnosis(outcome)
+    )
 
 
 def _traffic(probe: str, case: Case) -> Iterator[Finding]:
@@ -94,9 +149,14 @@ def _traffic(probe: str, case: Case) -> Iterator[Finding]:
         if probe in planned:
             outcome = case.probed.outcome(probe, port.name)
             stops_the_rest = probe == planned[0] or (outcome is not None and outcome.result == "hung")
-            needs = (*needs_of(device, port), "pyverbs", f"traffic:{port.name}")
-            breaks = (f"traffic:{port.name}",) if stops_the_rest else ()
-            yield replace(_finding(case, port, outcome), needs=needs, breaks=breaks, owner=port.name)
+            needs = (*needs_of(device, port), *further_needs(probe, port), "pyverbs", f"traffic:{port.name}")
+            needs += ("readable",) * bool(case.facts.system.uid) + (f"traffic:cm:{port.name}",) * (probe == "multicast")
+            # A tight limit shows as whatever error the call that hit it has.
+            needs += ("memlock",) * (outcome is not None and outcome.status is None and outcome.result == "failed")
+            breaks = (
+                (f"traffic:{port.name}",) if stops_the_rest else (f"traffic:cm:{port.name}",) * (probe == "rdma_cm")
+            )
+            yield replace(_finding(case, device, port, outcome), needs=needs, breaks=breaks, owner=port.name)
         elif case.level == "full":
             yield Finding("skip", port.name, why_not(case, device, port, probe))
 
@@ -109,11 +169,6 @@ for _probe, (_, _description) in PROBES.items():
 
 @check("traffic.any")
 def any_traffic(case: Case) -> Iterator[Finding]:
-    """Above level `passive`, a node is ready only if data moved on a port that counts."""
-    moved = any(found.result == "ok" and case.counts(found.port) for found in case.probed.outcomes)
-    if (
-        case.level != "passive"
-        and not moved
-        and not any(probes_for(case, *pair) for pair in case.ports if case.counts(pair[1].name))
-    ):
-        yield Finding("unknown", "ports", "there is no port that can be probed", needs=("devices", "namespace"))
+    """Above level `passive`, data moved on at least one port that counts. No waiver changes that."""
+    if case.level != "passive" and not any(moved_data(case, port) for _, port in case.ports if case.counts(port.name)):
+        yield Finding("unknown", "ports", "no data moved on any port that counts")

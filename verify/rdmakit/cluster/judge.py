@@ -43,6 +43,8 @@ def _crossed(host: str, peer: str, subject: str, crossing: Crossing) -> Finding:
     name, first = failed[0]
     observed = "; ".join(f"{side}: {outcome.detail}" for side, outcome in failed)
     both = tuple(sorted((host, peer)))
+    if first.result == "untested":
+        return Finding("unknown", subject, observed, hosts=(name,))
     if first.detail.startswith("payload damaged"):
         return Finding("fail", subject, observed, *diagnosis(first), hosts=both)
     if first.errno or first.result == "unlisted":

@@ -37,7 +37,7 @@ def _offers(case: Case) -> tuple[Greeting, dict[str, Target]]:
     offers, targets = [], {}
     for device, port in case.ports:
         if case.counts(port.name):
-            needs = (*traffic.needs_of(device, port), "pyverbs", f"traffic:{port.name}")
+            needs = (*traffic.needs_of(device, port), "pyverbs", f"traffic:{port.name}", f"firewall:{port.name}")
             roots = [causes[root] for label in needs for root in broken.get(label, ()) if root in causes]
             probes = tuple(kind for kind in judge.KINDS if not traffic.why_not(case, device, port, kind))
             gids = case.gids(device, port)[:_MOST_SOURCES] if is_roce(device, port) else []
@@ -61,7 +61,8 @@ def _offers(case: Case) -> tuple[Greeting, dict[str, Target]]:
             offers.append(
                 Offer(wanted.name, wanted.link_layer, wanted.rail, problem=next(iter(missing), "It does not exist."))
             )
-    return Greeting(tuple(offers), "" if offers else next(iter(missing), "It has no RDMA port.")), targets
+    has_pyverbs = case.probed.pyverbs is None or case.probed.pyverbs.state == "ok"
+    return Greeting(tuple(offers), "" if offers else next(iter(missing), "It has no RDMA port."), has_pyverbs), targets
 
 
 def _session(link: socket.socket, own: Greeting, targets: Mapping[str, Target], leader: bool) -> Iterator[object]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Optional
 
+from ..probes import tools
 from ..probes.endpoint import Endpoint, OpenPort
 from ..probes.model import Outcome, ProbeError, Target
 from ..probes.path import Handle
@@ -23,6 +24,7 @@ class Greeting:
 
     offers: tuple[Offer, ...]
     problem: str = ""
+    pyverbs: bool = True
     seed: str = ""
 
 
@@ -32,6 +34,7 @@ class Step:
 
     outcome: Outcome
     handle: Optional[Handle] = None
+    tcp_port: int = 0
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,25 @@ def _pingpong(channel: Channel, target: Target, kind: str, seed: bytes, leader: 
     return Crossing(own, heard[-1].outcome)
 
 
+def _with_tools(channel: Channel, target: Target, kind: str, leader: bool) -> Crossing:
+    """Run the stack's own pingpong, as both sides must if one has no pyverbs."""
+    name, port = target.port.name, tools.free_port()
+    own = attempt(kind, name, lambda: tools.command(kind, target, port)[0])
+    theirs = channel.swap(Step(own, tcp_port=port))
+
+    def play() -> str:
+        if leader:
+            return tools.call(kind, target, theirs.tcp_port, channel.peer_address)
+        with tools.serving(kind, target, port) as server:
+            return tools.finish(kind, target, server, tools.SECONDS * 2)
+
+    if (own.result, theirs.outcome.result) == ("ok", "ok"):
+        own = attempt(kind, name, play)
+        own = replace(own, detail=f"{own.detail} (through {tools.TOOLS[kind]}, without pyverbs)")
+        theirs = channel.swap(Step(own))
+    return Crossing(own, theirs.outcome)
+
+
 def pairs_of(own: Greeting, theirs: Greeting, leader: bool) -> list[tuple[Offer, Offer]]:
     """Return the rails between two nodes, each as (our port, their port)."""
     if leader:
@@ -96,7 +118,10 @@ def run(channel: Channel, own: Greeting, targets: Mapping[str, Target], leader: 
         target = replace(targets[ours.port], gid=source.gid) if source else targets[ours.port]
         kinds = [kind for kind in ours.probes if kind in other.probes]
         for kind in kinds:
-            crossing = _pingpong(channel, target, kind, seed, leader)
+            if own.pyverbs and theirs.pyverbs:
+                crossing = _pingpong(channel, target, kind, seed, leader)
+            else:
+                crossing = _with_tools(channel, target, kind, leader)
             yield crossing
             if kind == kinds[0] and (crossing.own.result, crossing.theirs.result) != ("ok", "ok"):
                 break

@@ -11,7 +11,7 @@ from typing import Any
 from ..expectation import Expectation, is_ignored
 from ..isolation import Harvest, run_job, run_jobs
 from ..knowledge.drivers import KNOWN_MODULES
-from . import devices, limits, modules, network, nodes, pci, system, userspace
+from . import devices, firewall, kernel_log, limits, managers, modules, network, nodes, pci, system, units, userspace
 from .model import Device, DeviceNode, Facts, System
 from .tree import Tree
 
@@ -30,6 +30,17 @@ def _host(tree: Tree, expectation: Expectation) -> Iterator[Section]:
     yield "modules_locked", tree.value("/proc/sys/kernel/modules_disabled") == "1"
     yield "limits", limits.read(tree)
     yield "cm_node", nodes.of_connection_manager(tree)
+
+
+def _services(tree: Tree, expectation: Expectation) -> Iterator[Section]:
+    yield "managers", managers.running(tree)
+    yield "manager_guids", managers.configured_guids(tree)
+    yield "kernel_log", kernel_log.read(tree)
+    if tree.live:
+        yield "accounts", tuple(map(limits.account, expectation.users))
+        yield "units", tuple(map(units.read, dict.fromkeys(map(units.full_name, expectation.units))))
+    if tree.live and os.geteuid() == 0 and tree.exists("/sys/module/rdma_rxe"):
+        yield "firewall", firewall.read(tree)
 
 
 def _buses(tree: Tree) -> Iterator[Section]:
@@ -69,6 +80,7 @@ def gather(tree: Tree, expectation: Expectation, deadline: float, providers: Ite
     jobs: dict[str, Callable[[], Iterable[Section]]] = {
         "the system": partial(_host, tree, expectation),
         "the network and the PCI bus": partial(_buses, tree),
+        "the services": partial(_services, tree, expectation),
         "the libraries": partial(_userspace, tree, names or [], providers),
         **{f"/{name}": partial(_device, tree, name, not is_ignored(expectation, name)) for name in names or ()},
     }

@@ -3,13 +3,43 @@
 from __future__ import annotations
 
 import re
+import shlex
 
 from .. import programs
 from .limits import soft_limit
 from .model import UNLIMITED, Unit
 from .tree import Tree
 
-_SECONDS = 20
+# The settings that decide what a process may do with RDMA.
+# Others, such as RuntimeDirectory, would act on the real unit's files.
+SANDBOX_SETTINGS = (
+    *("User", "Group", "SupplementaryGroups", "PAMName", "Slice", "AmbientCapabilities", "NoNewPrivileges"),
+    *("PrivateDevices", "DevicePolicy", "DeviceAllow", "PrivateNetwork", "NetworkNamespacePath", "PrivateUsers"),
+    *("PrivateTmp", "ProtectSystem", "ProtectHome", "ProtectKernelTunables", "ProtectKernelModules", "ProtectProc"),
+    *(
+        "ProcSubset",
+        "RootDirectory",
+        "InaccessiblePaths",
+        "ReadOnlyPaths",
+        "ReadWritePaths",
+        "NoExecPaths",
+        "ExecPaths",
+    ),
+    *("BindPaths", "BindReadOnlyPaths", "TemporaryFileSystem", "RestrictAddressFamilies", "SystemCallFilter"),
+    *("SystemCallErrorNumber", "MemoryDenyWriteExecute", "DynamicUser"),
+)
+_KEPT = (
+    *SANDBOX_SETTINGS,
+    "LoadState",
+    "MainPID",
+    "LimitMEMLOCK",
+    "LimitMEMLOCKSoft",
+    "CapabilityBoundingSet",
+    "Environment",
+    "EnvironmentFiles",
+)
+_SECONDS = 10
+_OUR_VARIABLES = ("LD_", "RDMAV_", "IBV_")
 
 
 def full_name(name: str) -> str:
@@ -26,6 +56,10 @@ def read(name: str) -> Unit:
     properties: dict[str, tuple[str, ...]] = {}
     for key, value in re.findall(r"(?m)^(\w+)=(.*)$", output):
         properties[key] = (*properties.get(key, ()), value)
+    # A unit's environment and commands may hold secrets, and snapshots get passed around.
+    properties = {key: values for key, values in properties.items() if key in _KEPT}
+    ours = [word for word in shlex.split("".join(properties.get("Environment", ()))) if word.startswith(_OUR_VARIABLES)]
+    properties["Environment"] = (shlex.join(ours),)
     one = {key: values[0] for key, values in properties.items()}
     limit, pid = one.get("LimitMEMLOCKSoft", ""), int(one.get("MainPID", "0"))
     return Unit(

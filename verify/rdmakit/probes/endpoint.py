@@ -47,6 +47,8 @@ class OpenPort:
 class Queues:
     """Registered buffers and a completion queue, with waits that always end."""
 
+    labelled = True  # Work requests carry our own ids.
+
     def __init__(self, context: Any, pd: Any, size: int, *, datagram: bool, access: int = 0) -> None:
         self.size = size
         self.datagram = datagram
@@ -72,12 +74,12 @@ class Queues:
     def _poll(self) -> None:
         for completion in self.cq.poll(4)[1]:
             slot = completion.wr_id
-            if completion.status:
+            sent = slot == _SEND_ID if self.labelled else not completion.opcode & verbs.IBV_WC_RECV
+            if completion.status:  # Its opcode means nothing.
+                which = ("send" if sent else "receive") if self.labelled else "request"
                 what = f"{completion_name(completion.status)}, {vendor_error(completion.vendor_err)}"
-                raise ProbeError(
-                    f"a {'send' if slot == _SEND_ID else 'receive'} completed with {what}", completion.status
-                )
-            if slot == _SEND_ID:
+                raise ProbeError(f"a {which} completed with {what}", completion.status)
+            if sent:
                 self._sending = False
             else:
                 length = max(0, min(completion.byte_len - self._header, self.size))  # pyverbs checks no bounds.
@@ -173,22 +175,22 @@ class Endpoint(Queues):
     def post_receive(self, slot: int) -> None:
         self.qp.post_recv(self._receives[slot])
 
-    def request(self, opcode: int, length: int, flags: int = 0) -> Any:
-        """Return a signalled work request for the start of the send buffer."""
+    def request(self, opcode: int, length: int, flags: int = 0, *, source: Any = None) -> Any:
+        """Return a signalled work request for the start of the send buffer, or for another source."""
+        elements = [source or self._element(0, length)]
         flags |= verbs.IBV_SEND_SIGNALED
-        return verbs.SendWR(wr_id=_SEND_ID, opcode=opcode, num_sge=1, sg=[self._element(0, length)], send_flags=flags)
+        request = verbs.SendWR(wr_id=_SEND_ID, opcode=opcode, num_sge=1, sg=elements, send_flags=flags)
+        if self._destination:
+            request.set_wr_ud(*self._destination)
+        return request
 
     def post_send(self, length: int, inline: bool) -> None:
         if (length, inline) not in self._sends:
-            request = self._sends[length, inline] = self.request(
-                verbs.IBV_WR_SEND, length, verbs.IBV_SEND_INLINE * inline
-            )
-            if self._destination:
-                request.set_wr_ud(*self._destination)
+            self._sends[length, inline] = self.request(verbs.IBV_WR_SEND, length, verbs.IBV_SEND_INLINE * inline)
         self.qp.post_send(self._sends[length, inline])
 
     def perform(self, request: Any) -> None:
-        """Post a one-sided request, and wait for it to complete."""
+        """Post a request, and wait for it to complete."""
         self._sending = True
         self.qp.post_send(request)
         self.finish_send()

@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
 from functools import partial
 
-from .endpoint import OpenPort, connected_pair
+from . import connection_manager
+from .binding import verbs
+from .endpoint import INLINE_BYTES, PATIENCE_SECONDS, Endpoint, OpenPort, connected_pair
+from .model import LARGE_REGION_BYTES, ProbeError, UnsupportedError
+from .payloads import compare
 from .pingpong import loop_back, message_size
+
+_ONE_SIDED_BYTES = 8192
+_LARGE_MESSAGE_BYTES = 65536
+# These read the same in either byte order, in which adapters differ, and add without a carry.
+_ONES, _TWOS, _THREES, _SEVENS = (bytes([digit]) * 8 for digit in (1, 2, 3, 7))
 
 
 def pingpong(kind: str, port: OpenPort) -> str:
@@ -13,4 +24,91 @@ def pingpong(kind: str, port: OpenPort) -> str:
     return loop_back(connected_pair(port, kind, size), [size], port.target.exchanges, reliable=kind == "rc")
 
 
-PROBES = {kind: partial(pingpong, kind) for kind in ("rc", "uc", "ud")}
+def inline(port: OpenPort) -> str:
+    ends = connected_pair(port, "rc", INLINE_BYTES, inline=INLINE_BYTES)
+    return loop_back(ends, [INLINE_BYTES], 1, reliable=True, inline=True)
+
+
+def sizes(port: OpenPort) -> str:
+    mtu = port.address.mtu
+    lengths = [1, mtu - 1, mtu, mtu + 1, 2 * mtu + 1, _LARGE_MESSAGE_BYTES]
+    moved = loop_back(connected_pair(port, "rc", _LARGE_MESSAGE_BYTES), lengths, len(lengths), reliable=True)
+    return f"{moved}, across the MTU of {mtu}"
+
+
+def _arrival(end: Endpoint) -> bytes:
+    received = end.receive(PATIENCE_SECONDS)
+    if received is None:
+        raise ProbeError(f"a message did not arrive within {PATIENCE_SECONDS:.0f} s")
+    return received
+
+
+def _settled(sender: Endpoint, target: Endpoint, length: int) -> bytes:
+    """Return the start of the target's buffer, once a later message shows that what was written has landed."""
+    sender.send(b".")
+    _arrival(target)
+    sender.finish_send()
+    return bytes(target.region.read(length, 0))
+
+
+def write(port: OpenPort) -> str:
+    ours, theirs = connected_pair(port, "rc", _ONE_SIDED_BYTES, access=verbs.IBV_ACCESS_REMOTE_WRITE)
+    payload = os.urandom(_ONE_SIDED_BYTES)
+    ours.region.write(payload, len(payload))
+    request = ours.request(verbs.IBV_WR_RDMA_WRITE, len(payload))
+    request.set_wr_rdma(theirs.region.rkey, theirs.region.buf)
+    ours.perform(request)
+    compare(_settled(ours, theirs, len(payload)), payload, "what was written")
+    return f"{len(payload)} bytes written and compared"
+
+
+def read(port: OpenPort) -> str:
+    if not port.context.query_device().max_qp_rd_atom:
+        raise UnsupportedError("the device offers no RDMA read")
+    ours, theirs = connected_pair(port, "rc", _ONE_SIDED_BYTES, access=verbs.IBV_ACCESS_REMOTE_READ)
+    payload = os.urandom(_ONE_SIDED_BYTES)
+    theirs.region.write(payload, len(payload))
+    request = ours.request(verbs.IBV_WR_RDMA_READ, len(payload))
+    request.set_wr_rdma(theirs.region.rkey, theirs.region.buf)
+    ours.perform(request)
+    compare(ours.region.read(len(payload), 0), payload, "what was read")
+    return f"{len(payload)} bytes read and compared"
+
+
+def atomic(port: OpenPort) -> str:
+    if not port.context.query_device().atomic_caps:
+        raise UnsupportedError("the device offers no atomics")
+    ours, theirs = connected_pair(port, "rc", 64, access=verbs.IBV_ACCESS_REMOTE_ATOMIC)
+    theirs.region.write(_ONES, 8)
+    for name, opcode, operand, before in (
+        ("fetch-and-add", verbs.IBV_WR_ATOMIC_FETCH_AND_ADD, _TWOS, _ONES),
+        ("compare-and-swap", verbs.IBV_WR_ATOMIC_CMP_AND_SWP, _THREES, _THREES),
+    ):
+        request = ours.request(opcode, 8)
+        request.set_wr_atomic(
+            theirs.region.rkey, theirs.region.buf, *(int.from_bytes(value, "big") for value in (operand, _SEVENS))
+        )
+        ours.perform(request)
+        compare(ours.region.read(8, 0), before, f"the value that {name} returned")
+    compare(_settled(ours, theirs, 8), _SEVENS, "the swapped value")
+    return "fetch-and-add and compare-and-swap gave the right values"
+
+
+def register(port: OpenPort) -> str:
+    region = verbs.MR(port.pd, LARGE_REGION_BYTES, verbs.IBV_ACCESS_LOCAL_WRITE)
+    size = message_size("ud", port.address.mtu)
+    ours, theirs = connected_pair(port, "ud" if port.target.device.lacks("rc") else "rc", size)
+    payload, offset = os.urandom(size), LARGE_REGION_BYTES - size
+    region.write(payload, size, offset)
+    ours.perform(ours.request(verbs.IBV_WR_SEND, size, source=verbs.SGE(region.buf + offset, size, region.lkey)))
+    compare(_arrival(theirs), payload, "a message from the region's end")
+    region.close()
+    return f"{LARGE_REGION_BYTES >> 20} MiB registered, and sent from"
+
+
+PROBES: dict[str, Callable[[OpenPort], str]] = {
+    **{kind: partial(pingpong, kind) for kind in ("rc", "uc", "ud")},
+    **{probe.__name__: probe for probe in (inline, sizes, write, read, atomic, register)},
+    "rdma_cm": connection_manager.pingpong,
+    "multicast": connection_manager.multicast,
+}

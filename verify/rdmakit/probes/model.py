@@ -6,6 +6,7 @@ from typing import Literal, Optional
 from ..facts.model import Device, Gid, Port
 
 LARGE_REGION_BYTES = 32 << 20
+NO_ECHO = "the join worked, but no message to the group came back"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Outcome:
 
     probe: str
     port: str
-    result: Literal["ok", "unsupported", "unlisted", "failed", "hung", "late"]
+    result: Literal["ok", "unsupported", "untested", "unlisted", "failed", "hung", "late"]
     detail: str = ""
     status: Optional[int] = None  # Of the completion that failed.
     errno: Optional[int] = None
@@ -68,3 +69,7 @@ class UnsupportedError(Exception):
 
 class UnlistedError(Exception):
     """libibverbs does not list the device."""
+
+
+class UntestedError(Exception):
+    """The node has nothing to run the probe with."""

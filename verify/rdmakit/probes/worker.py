@@ -7,13 +7,14 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
 from ..isolation import Harvest, run_job, run_jobs
 from . import binding
 from .endpoint import OpenPort, errno_of
 from .loopback import PROBES
-from .model import Outcome, Probed, ProbeError, Pyverbs, Target, UnlistedError, UnsupportedError
+from .model import Outcome, Probed, ProbeError, Pyverbs, Target, UnlistedError, UnsupportedError, UntestedError
 
 PROBE_SECONDS = 15
 IMPORT_SECONDS = 20
@@ -25,6 +26,8 @@ def attempt(probe: str, port: str, action: Callable[[], str]) -> Outcome:
         return Outcome(probe, port, "ok", action())
     except UnsupportedError as error:
         return Outcome(probe, port, "unsupported", str(error))
+    except UntestedError as error:
+        return Outcome(probe, port, "untested", str(error))
     except UnlistedError as error:
         return Outcome(probe, port, "unlisted", str(error))
     except ProbeError as error:
@@ -36,19 +39,27 @@ def attempt(probe: str, port: str, action: Callable[[], str]) -> Outcome:
         return Outcome(probe, port, "failed", words + decoded, errno=code)
 
 
-def _probe_port(target: Target) -> Iterator[Outcome]:
-    opened: list[OpenPort] = []
-
-    def run(probe: str) -> str:
-        if not opened:
-            opened.append(OpenPort(target))
-        return PROBES[probe](opened[0])
-
+def _in_turn(target: Target, run: Callable[[str], Outcome]) -> Iterator[Outcome]:
     for probe in target.probes:
-        outcome = attempt(probe, target.port.name, partial(run, probe))
+        outcome = run(probe)
         yield outcome
         if probe == target.probes[0] and outcome.result in ("failed", "unlisted"):
             return  # The rest would only wait out their deadlines to say the same.
+
+
+def _with_pyverbs(target: Target) -> Iterator[Outcome]:
+    opened = cache(partial(OpenPort, target))
+    return _in_turn(target, lambda probe: attempt(probe, target.port.name, lambda: PROBES[probe](opened())))
+
+
+def _with_tools(target: Target) -> Iterator[Outcome]:
+    from . import tools
+
+    def run(probe: str) -> Outcome:
+        outcome = attempt(probe, target.port.name, partial(tools.loop_back, probe, target))
+        return replace(outcome, via=tools.TOOLS.get(probe, ""))
+
+    return _in_turn(target, run)
 
 
 def _outcomes(target: Target, harvest: Harvest[Outcome]) -> list[Outcome]:
@@ -72,14 +83,11 @@ def _probe_all(
 def _work(targets: Sequence[Target], deadline: float) -> Iterator[Pyverbs | Outcome]:
     state = binding.load()
     yield state
-    if state.state == "ok":
-        yield from _probe_all(_probe_port, targets, deadline)
+    yield from _probe_all(_with_pyverbs if state.state == "ok" else _with_tools, targets, deadline)
 
 
 def run(targets: Sequence[Target], deadline: float) -> Probed:
     """Probe ports side by side."""
-    if not targets:
-        return Probed()
     margin = min(1.5, (deadline - time.monotonic()) / 10)  # For the worker to report what its children did.
     harvest = run_job(partial(_work, targets, deadline - margin), deadline, first_within=IMPORT_SECONDS)
     state = next((item for item in harvest.items if isinstance(item, Pyverbs)), None)

@@ -1,0 +1,60 @@
+"""What has the kernel said lately? The log explains faults, and never fails a node by itself."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ..facts.model import LogLine
+from ..findings import Finding
+from .case import Case
+from .registry import check
+
+_RECENT_SECONDS = 3600
+_DOWN = re.compile(r"link (?:is )?down|set down|port(?: \d+| state)?:? (?:is )?down|link down", re.IGNORECASE)
+_UP = re.compile(r"link (?:is )?up|set active|link active|port(?: \d+| state)?:? (?:is )?(?:up|active)", re.IGNORECASE)
+_ERROR = re.compile(
+    r"error|fail|fatal|time ?out|timed out|disagrees|unknown symbol|health|insufficient power|high temp", re.IGNORECASE
+)
+_ROUTINE = re.compile(r"module verification failed|ADDRCONF|PCIe bandwidth|systemd")
+
+
+def _recent(line: LogLine) -> bool:
+    return line.age is not None and line.age <= _RECENT_SECONDS
+
+
+def _quoted(line: LogLine) -> str:
+    age = line.age or 0
+    return f"{f'{age:.0f} s' if age < 120 else f'{age / 60:.0f} min'} ago: {line.text}"
+
+
+@check("device.kernel_log")
+def errors(case: Case) -> Iterator[Finding]:
+    """The kernel has logged no RDMA error in the last hour."""
+    lines = [
+        line
+        for line in case.facts.kernel_log or ()
+        if _recent(line) and _ERROR.search(line.text) and not _ROUTINE.search(line.text)
+    ]
+    if lines := [line for line in lines if not _DOWN.search(line.text)]:
+        observed = f"{len(lines)} error line(s); the last, {_quoted(lines[-1])}"
+        yield Finding(
+            "warn", "dmesg", observed, "The kernel reported an RDMA error lately.", "dmesg | rdmakit explain -"
+        )
+
+
+@check("port.flaps")
+def flaps(case: Case) -> Iterator[Finding]:
+    """No port that is up now has lost its link in the last hour. Being down before it first came up does not count."""
+    for device, port in case.ports:
+        names = "|".join(re.escape(name) for name in (device.name, port.netdev, device.pci) if name)
+        own = [line for line in case.facts.kernel_log or () if re.search(rf"(?<![\w.])(?:{names})(?![\w.])", line.text)]
+        drops, was_up = [], False
+        for line in own:
+            if was_up and _DOWN.search(line.text) and _recent(line):
+                drops.append(line)
+            was_up = bool(_UP.search(line.text)) or (was_up and not _DOWN.search(line.text))
+        if drops and port.active:
+            observed = f"the link went down {len(drops)} time(s) in the last hour; the last, {_quoted(drops[-1])}"
+            cause = "The link flapped. Unless somebody worked on it, suspect the cable or the transceiver."
+            yield Finding("warn", port.name, observed, cause, "dmesg -T | grep -iE 'link|set down'", owner=port.name)

@@ -1,0 +1,129 @@
+"""Probes through rdma_cm, which finds the path from an IP address."""
+
+from __future__ import annotations
+
+import errno
+import os
+from typing import Any
+
+from ..knowledge.verbs import GRH_BYTES, event_name
+from .binding import verbs
+from .endpoint import OpenPort, Queues, errno_of
+from .model import NO_ECHO, ProbeError, UnsupportedError
+from .payloads import compare
+from .pingpong import loop_back, message_size
+
+_MULTICAST_QPN = 0xFFFFFF
+_MULTICAST_BYTES = 256
+_MULTICAST_TRIES = 5
+_BIND_TRIES = 20
+# pyverbs can hang or crash if it frees these in the wrong order. The kernel frees them when this child ends.
+_kept: list[object] = []
+
+
+class _CmEnd(Queues):
+    """A queue pair that librdmacm owns. It posts whole regions only, and labels no request."""
+
+    labelled = False
+
+    def __init__(self, identifier: Any, size: int, *, datagram: bool) -> None:
+        super().__init__(identifier.context, identifier.pd, size, datagram=datagram)
+        self._identifier = identifier
+        self.group: Any = None
+        identifier.create_qp(self.init_attributes(verbs.IBV_QPT_UD if datagram else verbs.IBV_QPT_RC))
+        start, length = self.region.buf + self.slot_offset(0), size + GRH_BYTES * datagram
+        self._inbox = verbs.MR(identifier.pd, length, verbs.IBV_ACCESS_LOCAL_WRITE, address=start)
+        self.post_receive(0)
+        _kept.append(self)
+
+    def post_receive(self, slot: int) -> None:
+        self._identifier.post_recv(self._inbox)
+
+    def post_send(self, length: int, inline: bool) -> None:
+        if self.datagram:
+            self._identifier.post_ud_send(self.region, self.group, rqpn=_MULTICAST_QPN, length=length)
+        else:
+            self._identifier.post_send(self.region, length=length)
+
+
+def _identifier(*arguments: object, **options: object) -> Any:
+    _kept.append(verbs.CMID(*arguments, **options))
+    return _kept[-1]
+
+
+def _expect(channel: Any, wanted: int) -> Any:
+    """Return the next event. The kernel's own timeouts end the wait with an error event."""
+    event = verbs.CMEvent(channel)
+    _kept.append(event)
+    if event.event_type != wanted:
+        raise ProbeError(f"rdma_cm gave {event_name(event.event_type)} in place of {event_name(wanted)}")
+    return event
+
+
+def _bind(listener: Any, address: str) -> str:
+    """Bind to a free port, and return it. pyverbs cannot tell which port the kernel would pick."""
+    for _ in range(_BIND_TRIES):
+        service = str(32768 + int.from_bytes(os.urandom(2), "big") % 28000)
+        try:
+            listener.bind_addr(
+                verbs.AddrInfo(src=address, src_service=service, port_space=verbs.RDMA_PS_TCP, flags=verbs.RAI_PASSIVE)
+            )
+        except Exception as error:
+            if errno_of(error) != errno.EADDRINUSE:
+                raise
+        else:
+            return service
+    raise ProbeError("rdma_cm has no free port")
+
+
+def pingpong(port: OpenPort) -> str:
+    """Connect the port's address to itself. Both sides share one channel, so that no error event is missed."""
+    address, size = port.target.ip, message_size("rc", port.address.mtu)
+    assert address is not None
+    channel = verbs.CMEventChannel()
+    listener, client = _identifier(creator=channel), _identifier(creator=channel)
+    service = _bind(listener, address)
+    listener.listen(1)
+    client.resolve_addr(verbs.AddrInfo(src=address, dst=address, dst_service=service, port_space=verbs.RDMA_PS_TCP))
+    _expect(channel, verbs.RDMA_CM_EVENT_ADDR_RESOLVED).ack_cm_event()
+    client.resolve_route()
+    _expect(channel, verbs.RDMA_CM_EVENT_ROUTE_RESOLVED).ack_cm_event()
+    ours = _CmEnd(client, size, datagram=False)
+    client.connect(verbs.ConnParam(retry=7))
+    request = _expect(channel, verbs.RDMA_CM_EVENT_CONNECT_REQUEST)
+    server = _identifier(creator=request, listen_id=listener)
+    theirs = _CmEnd(server, size, datagram=False)
+    server.accept(verbs.ConnParam(retry=7))
+    request.ack_cm_event()
+    for _ in range(2):
+        _expect(channel, verbs.RDMA_CM_EVENT_ESTABLISHED).ack_cm_event()
+    return f"connected on {address}; {loop_back((ours, theirs), [size], port.target.exchanges, reliable=True)}"
+
+
+def multicast(port: OpenPort) -> str:
+    """Join a private group that nobody else is in, and hear our own message."""
+    if not port.context.query_device().max_mcast_grp:
+        raise UnsupportedError("the device offers no multicast")
+    channel = verbs.CMEventChannel()
+    member = _identifier(creator=channel, port_space=verbs.RDMA_PS_UDP)
+    group = "239.{}.{}.{}".format(192 + os.urandom(1)[0] % 4, *os.urandom(2))
+    own, wanted = (
+        verbs.AddrInfo(src=text, port_space=verbs.RDMA_PS_UDP, flags=verbs.RAI_PASSIVE)
+        for text in (port.target.ip, group)
+    )
+    member.bind_addr(own)
+    end = _CmEnd(member, _MULTICAST_BYTES, datagram=True)
+    member.join_multicast(addr=wanted)
+    joined = _expect(channel, verbs.RDMA_CM_EVENT_MULTICAST_JOIN)
+    end.group = verbs.AH(member.pd, attr=verbs.UDParam(joined).ah_attr)
+    joined.ack_cm_event()
+    payload = os.urandom(_MULTICAST_BYTES)
+    try:
+        for _ in range(_MULTICAST_TRIES):
+            end.send(payload)
+            if (echo := end.receive(0.6)) is not None:
+                compare(echo, payload, "the group's message")
+                return f"joined {group} from {port.target.ip}; {len(payload)} bytes came back and were compared"
+        raise ProbeError(NO_ECHO)
+    finally:
+        member.leave_multicast(wanted)
