@@ -10,8 +10,10 @@ from .errors import InputError
 
 DEFAULT_PATH = "/etc/rdmakit/expect.json"
 SIZE_LIMIT = files.MIB
+LONGEST_LIST = 1024  # Of ports, and of patterns to ignore.
 
 _DEVICE_NAME = r"[^\s:/]{1,63}"
+_PCI_ADDRESS = r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 USER_NAME = r"[\w.@][\w.@\\$-]{0,254}"
 UNIT_NAME = r"\w[\w:.@\\-]{0,254}"
 MODULE_NAME = r"\w[\w-]{0,63}"
@@ -87,6 +89,20 @@ def _is_day(text: str) -> bool:
         return False
 
 
+def _is_pattern(text: str) -> bool:
+    from fnmatch import translate
+
+    try:
+        re.compile(translate(text))
+    except re.error:  # Python before 3.10.5 trips over a range such as [9-0].
+        return False
+    return True
+
+
+def _is_pkey(text: str) -> bool:
+    return bool(re.fullmatch(r"0x[0-9a-fA-F]{1,4}", text) and int(text, 16) & 0x7FFF)
+
+
 def _rules(found: Expectation) -> list[tuple[bool, str]]:
     """Return what the types alone cannot say, as (holds, complaint)."""
     names = [port.name for port in found.ports]
@@ -107,6 +123,10 @@ def _rules(found: Expectation) -> list[tuple[bool, str]]:
                 bool(re.fullmatch(_DEVICE_NAME, port.device)),
                 f"{at}.device must be a name such as mlx5_0, not {port.device!r}",
             ),
+            (
+                port.pci is None or bool(re.fullmatch(_PCI_ADDRESS, port.pci)),
+                f"{at}.pci must be a whole address in lower case, such as 0000:0c:00.0, not {port.pci!r}",
+            ),
             (names.index(port.name) == index, f"{at} lists {port.name} a second time"),
             (not is_ignored(found, port.device, port.port), f"{at} expects {port.name}, which `ignore` also matches"),
             (
@@ -118,10 +138,7 @@ def _rules(found: Expectation) -> list[tuple[bool, str]]:
                 for key in ("port", "min_rate", "min_width", "mtu")
                 for value in [getattr(port, key)]
             ),
-            *(
-                (bool(re.fullmatch(r"0x[0-9a-fA-F]{1,4}", key)), f'{at}.pkeys must look like "0x8001", not {key!r}')
-                for key in port.pkeys
-            ),
+            *((_is_pkey(key), f'{at}.pkeys must look like "0x8001", not {key!r}') for key in port.pkeys),
         ]
     for index, waiver in enumerate(found.waivers):
         rules += [
@@ -148,6 +165,11 @@ def parse(value: object, where: str) -> Expectation:
     if isinstance(value, dict) and isinstance(value.get("kind"), str):
         raise InputError(f"{where} is of the kind {value['kind']!r}, not an expectation: `rdmakit expect` writes one")
     found = records.load(Expectation, value, where)
+    if max(len(found.ports), len(found.ignore)) > LONGEST_LIST:
+        raise InputError(f"{where}: ports and ignore may each have at most {LONGEST_LIST} entries")
+    for pattern in found.ignore:
+        if len(pattern) > 255 or not _is_pattern(pattern):
+            raise InputError(f"{where}: ignore holds {pattern[:60]!r}, which is no pattern such as mlx5_[4-7]")
     for holds, complaint in _rules(found):
         if not holds:
             raise InputError(f"{where}: {complaint}")

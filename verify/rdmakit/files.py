@@ -28,7 +28,9 @@ def encoding_of(start: bytes) -> str:
 def read_text(path: str, what: str, limit: int) -> str:
     """Return a file's text. A file over `limit` bytes is refused without being read to its end."""
     try:
-        with open(path, "rb") as source:
+        # Opened without waiting, so that a FIFO to which nobody writes is empty and not a hang.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as source:
+            os.set_blocking(source.fileno(), True)
             data = source.read(limit + 1)
     except OSError as error:
         raise InputError(f"cannot read the {what} {path}: {error.strerror}") from error
@@ -37,7 +39,9 @@ def read_text(path: str, what: str, limit: int) -> str:
         raise InputError(f"the {what} {path} is larger than the limit of {size}")
     encoding = encoding_of(data)
     try:
-        return TERMINAL_CODES.sub("", data.decode(encoding))
+        # DOS tools end a file with Ctrl-Z, one byte even in UTF-16, and a crash or a tape pads it with NULs.
+        whole = data[:-1] if len(data) % 2 and data.endswith((b"\x1a", b"\0")) else data
+        return TERMINAL_CODES.sub("", whole.decode(encoding)).lstrip("\ufeff").rstrip("\x1a\0")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         problem = (
@@ -55,6 +59,20 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return found
 
 
+def _hint(text: str, position: int) -> str:
+    """Return the likely reason why JSON stops making sense at a position."""
+    before, rest = text[:position].rstrip(), text[position:]
+    if not before and re.search(r"(?m)\A---|^[\w-]+:(?: |\r?$)", rest):
+        return ". It looks like YAML: write it as JSON"
+    if rest.startswith(("#", "//", "/*")):
+        return ". JSON has no comments"
+    if rest.startswith(("'", "\u2018", "\u201c", "\u201d")):
+        return '. JSON takes only straight double quotes (")'
+    if before.endswith(",") and rest.startswith(("]", "}")):
+        return ". JSON takes no comma after the last item"
+    return "" if rest.strip() else ". The file seems to be cut short"
+
+
 def parse_json(text: str, where: str) -> object:
     """Parse JSON, and refuse a repeated key, since one of its values would be lost."""
     if not text.strip():
@@ -63,7 +81,7 @@ def parse_json(text: str, where: str) -> object:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}, near {text[error.pos : error.pos + 20]!r}"
-        raise InputError(f"{where} is not JSON: {error.msg} at {place}") from error
+        raise InputError(f"{where} is not JSON: {error.msg} at {place}{_hint(text, error.pos)}") from error
     except RecursionError as error:
         raise InputError(f"{where} is nested too deeply") from error
     except ValueError as error:

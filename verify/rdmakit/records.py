@@ -14,11 +14,16 @@ Record = TypeVar("Record")
 _WORDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", type(None): "null"}
 
 
+def _default(field: "dataclasses.Field[Any]") -> object:
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+
+
 def dump(value: object, *, sparse: bool = False) -> Any:
     """Return a record as JSON values. `sparse` leaves out fields that hold their default."""
     if dataclasses.is_dataclass(value):
         fields = [(field, getattr(value, field.name)) for field in dataclasses.fields(value)]
-        return {field.name: dump(item, sparse=sparse) for field, item in fields if not sparse or item != field.default}
+        kept = [(field.name, item) for field, item in fields if not sparse or item != _default(field)]
+        return {name: dump(item, sparse=sparse) for name, item in kept}
     if isinstance(value, (tuple, list)):
         return [dump(item, sparse=sparse) for item in value]
     if isinstance(value, dict):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 
 from . import files, records
 from .errors import InputError
+from .facts.devices import GID
 from .facts.model import Facts
 from .findings import now
 from .report.document import SCHEMA, header
@@ -18,6 +20,25 @@ def as_json(facts: Facts, source: str) -> str:
     return json.dumps(document, indent=1) + "\n"
 
 
+def _impossible(facts: Facts) -> Iterator[str]:
+    """Yield the values that have the right type, but that no node can have."""
+    import ipaddress
+
+    for device in facts.devices or ():
+        for port in device.ports:
+            if port.device != device.name:
+                yield f"the device {device.name!r} holds a port of {port.device!r}"
+            for gid in port.gids or ():
+                if not GID.fullmatch(gid.value):
+                    yield f"{port.name} has {gid.value[:60]!r}, which is not a GID"
+    for netdev in facts.network.netdevs:
+        for item in netdev.addresses or ():
+            try:
+                ipaddress.ip_interface(f"{item.address}/{item.prefix}")
+            except ValueError:
+                yield f"{netdev.name} has {item.address[:60]!r} with prefix {item.prefix}, which is not an IP address"
+
+
 def read(path: str) -> tuple[Facts, str]:
     """Return a snapshot's facts, and whether they were read `live` or from a `root`."""
     where = f"the snapshot {path}"
@@ -26,4 +47,7 @@ def read(path: str) -> tuple[Facts, str]:
         raise InputError(f"{path} is not a snapshot: `rdmakit snapshot` writes one")
     if document.get("schema") != SCHEMA:
         raise InputError(f"{where} has format version {document.get('schema')!r}; this rdmakit reads version {SCHEMA}")
-    return records.load(Facts, document["facts"], where), "root" if document.get("source") == "root" else "live"
+    facts = records.load(Facts, document["facts"], where)
+    for complaint in _impossible(facts):
+        raise InputError(f"{where}: {complaint}")
+    return facts, "root" if document.get("source") == "root" else "live"

@@ -1,1 +1,213 @@
-"""Checks that need real hardware."""
+"""Is each adapter on the bus, with a driver, a full PCIe link, and a short way to its GPU?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from shlex import quote
+
+from ..facts.model import Device, PciFunction
+from ..findings import Finding
+from ..knowledge.drivers import BY_PCI_DRIVER
+from .case import Case
+from .module import obstacle
+from .registry import check
+from .stack import absent_ports, mismatch, soft_module
+
+# Without an adapter its device is absent, and the kernel gives the names after it to other adapters.
+_LOST = ("adapter", "numbering")
+_EIGHT_IN_TEN = ("SDR", "DDR", "QDR")  # These rates count two coding bits for each byte.
+
+
+def _adapters(case: Case) -> list[PciFunction]:
+    return [function for function in case.facts.pci or () if not function.gpu]
+
+
+def _is_needed(case: Case, function: PciFunction) -> bool:
+    """Tell whether a port that the node must have may be on a function that has no device."""
+    if any(port.pci == function.address for port in case.expected.values()):
+        return True
+    if case.expected and case.facts.devices is not None:
+        return any(not port.pci and not soft_module(case, port) for port in absent_ports(case))
+    return not case.devices
+
+
+def _driver_fault(case: Case, function: PciFunction) -> Finding | None:
+    facts, address, name = case.facts, function.address, function.wanted_driver or ""
+    driver = BY_PCI_DRIVER.get(name)
+    expected = any(port.pci == address for port in case.expected.values())
+    if expected and function.driver and driver is None:
+        cause = f"The adapter is held by {function.driver}, as for a virtual machine, so this node cannot use it."
+        fix = f"driverctl unset-override {quote(address)}"
+        return Finding("fail", address, f"bound to {function.driver}", cause, fix)
+    if driver is None or not (expected or (driver.always_rdma and not function.physical_function)):
+        return None
+    for module in (name, driver.module) if function.driver == "" else (driver.module,):
+        if facts.module(module).loaded is False:
+            cause = f"{module} is not loaded, so the adapter at {address} has no RDMA device."
+            unloaded = Finding("fail", module, "not loaded", cause, f"modprobe {quote(module)}", "drivers")
+            return obstacle(facts, module) or mismatch(facts, module) or unloaded
+        if function.driver == "":
+            break
+    if function.driver == "":
+        cause = f"{name} did not take the adapter: its probe failed, or it was unbound."
+        fix = f"dmesg | grep {quote(address)}; echo {quote(address)} > /sys/bus/pci/drivers_probe"
+        return Finding("fail", address, "no driver is bound", cause, fix)
+    return None
+
+
+def _without_device(case: Case) -> Iterator[Finding]:
+    """Judge the functions that have no device. One module that holds back many of them is one finding."""
+    served = {device.pci for device in case.facts.devices or ()}
+    faults: dict[str, Finding] = {}
+    for function in _adapters(case):
+        fault = None if function.address in served else _driver_fault(case, function)
+        if fault and _is_needed(case, function):
+            faults[fault.subject] = replace(fault, breaks=_LOST)
+        elif fault and not case.selection:
+            observed = f"{fault.observed} (no needed port depends on it)"
+            faults.setdefault(fault.subject, replace(fault, status="warn", observed=observed))
+    yield from faults.values()
+
+
+def _software(case: Case) -> Iterator[Finding]:
+    for name in dict.fromkeys(filter(None, (soft_module(case, port) for port in absent_ports(case)))):
+        if case.facts.module(name).loaded is False:
+            fault = obstacle(case.facts, name) or mismatch(case.facts, name)
+            if fault:
+                yield replace(fault, breaks=("adapter",))
+
+
+def _places(case: Case) -> Iterator[Finding]:
+    """Compare the expected PCI addresses with what is there, the adapters that are gone first."""
+    devices = {device.name: device for device in case.facts.devices or ()}
+    holders = {device.pci: device.name for device in devices.values()}
+    on_bus = {function.address for function in case.facts.pci or ()} | set(holders)
+    expected_names = {port.device for port in case.expectation.ports}
+    places = {port.device: port.pci for port in case.expected.values() if port.pci}
+    for name, address in sorted(places.items(), key=lambda place: place[1] in on_bus):
+        device, holder = devices.get(name), holders.get(address)
+        if device and device.pci == address:
+            continue
+        if case.facts.pci is None or case.facts.devices is None or (device and device.pci is None):
+            yield Finding("unknown", name, "its PCI address cannot be read")
+        elif address not in on_bus and (device or None not in holders or not case.captured):
+            observed = f"there is no adapter at {address}" + (f"; {name} is at {device.pci}" if device else "")
+            cause = f"The adapter of {name} has dropped off the PCI bus, or sits in another slot."
+            fix = f"lspci -s {quote(address)}; power-cycle the node, and reseat the card"
+            yield Finding("fail", name, observed, cause, fix, breaks=(*_LOST, f"name:{name}"))
+        elif device or holder in expected_names:  # A plain new name is left to device.present.
+            observed = f"{address} is {holder or 'without a device'}" + (f"; {name} is {device.pci}" if device else "")
+            cause = f"The name {name} has moved, so programs that use it get another adapter, or none."
+            fix = "name devices by PCI address (rdma_rename NAME_PCI), or: rdma dev set DEVICE name NAME"
+            breaks = (f"name:{name}",) if device else ("adapter",)
+            yield Finding("fail", name, observed, cause, fix, needs=("numbering",), breaks=breaks)
+
+
+@check("pci.driver")
+def driver(case: Case) -> Iterator[Finding]:
+    """Each adapter is where it is expected and has its driver and RDMA module. If one cannot load, says why."""
+    yield from _without_device(case)
+    yield from _software(case)
+    yield from _places(case)
+
+
+def _in_use(case: Case) -> dict[str, list[Device]]:
+    """Return the physical functions to judge, each with its devices."""
+    physical = {function.address: function.physical_function for function in _adapters(case)}
+    found: dict[str, list[Device]] = {}
+    for device in case.devices:
+        if device.pci and not device.soft:
+            found.setdefault(physical.get(device.pci) or device.pci, []).append(device)
+    if case.captured and not case.selection and not any(device.pci for device in case.facts.devices or ()):
+        known = [item for item in _adapters(case) if item.wanted_driver and not item.physical_function]
+        return {item.address: [] for item in known if _always_rdma(item)}  # lspci does not name the devices.
+    return found
+
+
+def _always_rdma(function: PciFunction) -> bool:
+    known = BY_PCI_DRIVER.get(function.wanted_driver or "")
+    return known is not None and known.always_rdma
+
+
+def _needed_rate(case: Case, devices: list[Device]) -> float:
+    """Return the highest data rate, in Gb/s, that is expected of one port of the devices."""
+    rates = [
+        (case.wanted(port).min_rate or 0)
+        * (0.8 if port.link_layer == "InfiniBand" and port.speed in _EIGHT_IN_TEN else 1)
+        for device in devices
+        for port in device.ports
+    ]
+    return max(rates, default=0)
+
+
+def _link(function: PciFunction, speed: float, width: int, needed: float) -> Finding:
+    address, carried = function.address, speed * width * (0.8 if speed <= 5 else 128 / 130)
+    observed = f"{speed:g} GT/s x{width}, about {carried:.0f} Gb/s"
+    too_slow = carried < needed * 0.95  # Nominal rates are rounded up.
+    best_speed, best_width = function.max_speed or speed, function.max_width or width
+    if speed >= best_speed and width >= best_width:
+        if function.max_speed and function.max_width:
+            return Finding("pass", address, observed)
+        if too_slow:
+            cause = f"The PCIe link seems too slow for the expected {needed:g} Gb/s; what it could do is not known."
+            return Finding("warn", address, observed, cause, f"lspci -vv -s {quote(address)}")
+        return Finding("unknown", address, f"{observed}; its capability cannot be read", advisory=True)
+    fix = "reseat the card and its riser, and look at the slot's settings in the BIOS"
+    if function.slot_speed is None or function.slot_width is None:
+        cause = "The PCIe link runs below what the adapter can do"
+    elif speed >= min(best_speed, function.slot_speed) and width >= min(best_width, function.slot_width):
+        cause = f"The slot is the limit: it offers {function.slot_speed:g} GT/s x{function.slot_width}"
+        fix = "move the card to a faster or wider slot"
+    else:
+        cause = "The PCIe link trained below what both the adapter and the slot can do"
+    cause += f", and cannot carry the expected {needed:g} Gb/s." if too_slow else "."
+    observed += f"; the adapter can do {best_speed:g} GT/s x{best_width}"
+    return Finding("fail" if too_slow else "warn", address, observed, cause, fix)
+
+
+@check("pci.link")
+def link(case: Case) -> Iterator[Finding]:
+    """Each adapter's PCIe link has its full speed and width. Less fails only if it cannot carry `min_rate`."""
+    functions, in_use = {function.address: function for function in _adapters(case)}, _in_use(case)
+    for address, devices in in_use.items():
+        function = functions.get(address)
+        if case.facts.system.virtual:
+            finding = Finding("unknown", address, "a virtual machine does not see the real link", advisory=True)
+        elif function is None or not function.speed or not function.width:
+            finding = Finding("unknown", address, "its PCIe link cannot be read", advisory=True)
+        else:
+            finding = _link(function, function.speed, function.width, _needed_rate(case, devices))
+        names = sorted((device.name for device in devices), key=lambda name: not case.counts(name))
+        yield replace(finding, observed=": ".join([*names[:1], finding.observed]), owner="".join(names[:1]))
+    if case.captured and not in_use and not all(device.soft for device in case.devices):
+        yield Finding("unknown", "adapters", "the capture has no PCI data", advisory=True)
+
+
+def _between(adapter: PciFunction, gpu: PciFunction) -> set[str]:
+    """Return the bridges on the way between two functions, if they share a switch and not just a root port."""
+    shared = set(adapter.bridges) & set(gpu.bridges)
+    return set(adapter.bridges) ^ set(gpu.bridges) if len(shared) >= 2 else set()
+
+
+@check("pci.acs")
+def acs(case: Case) -> Iterator[Finding]:
+    """Warns of ACS on the bridges between an adapter and a GPU that share a switch. Some layouts need it on."""
+    in_use, gpus = _in_use(case), [function for function in case.facts.pci or () if function.gpu]
+    for adapter in _adapters(case):
+        near = [gpu for gpu in gpus if _between(adapter, gpu)]
+        if adapter.address not in in_use or not near or case.facts.system.virtual:
+            continue
+        ways = [_between(adapter, gpu) & {*(adapter.redirecting or ()), *(gpu.redirecting or ())} for gpu in near]
+        if redirecting := sorted({bridge for way in ways for bridge in way}):
+            yield Finding(
+                "warn",
+                adapter.address,
+                f"ACS redirects requests on {', '.join(redirecting)}",
+                "Traffic between the adapter and its GPU goes by way of the CPU, which slows or breaks GPUDirect.",
+                "unless ATS, virtual machines or the adapter's layout need ACS, switch it off in the BIOS",
+            )
+        elif any(function.redirecting is None for function in (adapter, *near)):
+            yield Finding("unknown", adapter.address, "only root can read the bridges' ACS settings", advisory=True)
+        else:
+            yield Finding("pass", adapter.address, f"no redirection on the way to GPU {near[0].address}")

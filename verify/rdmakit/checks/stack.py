@@ -1,1 +1,247 @@
-"""Checks that need real hardware."""
+"""Do the kernel modules, GUIDs and firmware of this node fit together, and fit the expectation?"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from shlex import quote
+
+from ..expectation import ExpectedPort
+from ..facts.model import Device, Facts, Module, Port
+from ..facts.tree import natural
+from ..findings import Finding
+from ..knowledge.drivers import CORE_MODULES, DRIVERS, IPOIB_MODULE, PEER_MEMORY_MODULES, VENDOR_MARK
+from .case import Case
+from .registry import check
+
+_STACK = ("ib_core", *CORE_MODULES, IPOIB_MODULE, "mlx5_core", "mlx5_ib")  # What NVIDIA's stack replaces.
+_ONE_STACK = "build the vendor's modules for this kernel (dkms autoinstall) or remove them; renew the initramfs; reboot"
+_DMA_BUF_KERNEL = (5, 12)
+_DMA_BUF_PROVIDERS = ("mlx5", "efa", "irdma", "bnxt_re")
+
+
+def absent_ports(case: Case) -> list[ExpectedPort]:
+    """Return the expected ports whose device is known not to exist."""
+    names = {device.name for device in case.facts.devices or ()}
+    return [] if case.facts.devices is None else [port for port in case.expected.values() if port.device not in names]
+
+
+def soft_module(case: Case, wanted: ExpectedPort) -> str | None:
+    """Return the module of an absent device if it was a software one. Only its name and the boot list can tell."""
+    soft = [driver for driver in DRIVERS.values() if driver.soft and not wanted.pci]
+    named = [driver for driver in soft if driver.provider in wanted.device]
+    listed = [driver for driver in soft if wanted.netdev and case.facts.module(driver.module).at_boot]
+    return next((driver.module for driver in (*named, *listed)), None)
+
+
+def _has_vendor_stack(facts: Facts) -> bool:
+    return bool(facts.module(VENDOR_MARK).loaded) or VENDOR_MARK in facts.module("ib_core").depends
+
+
+def _origin(module: Module) -> str:
+    return "the vendor's" if module.out_of_tree else "the distribution's"
+
+
+def mismatch(facts: Facts, name: str) -> Finding | None:
+    """Return the failure for a module that is not loaded, and was built for another stack than the one that is."""
+    module = facts.module(name)
+    if not _has_vendor_stack(facts) or module.loaded is not False or not module.path:
+        return None
+    for base in map(facts.module, ("ib_core", "mlx5_core") if name == "mlx5_ib" else ("ib_core",)):
+        if base.loaded and base.out_of_tree != module.out_of_tree and base.name in module.depends:
+            observed = f"{module.path} is {_origin(module)}; the loaded {base.name} is {_origin(base)}"
+            cause = f"Vendor and inbox modules are mixed, so {name} disagrees about symbol versions and cannot load."
+            return Finding("fail", name, observed, cause, _ONE_STACK)
+    return None
+
+
+def _dummies(case: Case) -> Iterator[Finding]:
+    facts, absent = case.facts, absent_ports(case)
+    for driver in DRIVERS.values():
+        module = facts.module(driver.module)
+        working = any(device.provider in (driver.provider, None) for device in facts.devices or ())
+        if driver.provider == "mlx5" or working or not (module.out_of_tree and VENDOR_MARK in module.depends):
+            continue
+        cards = [item.address for item in facts.pci or () if item.wanted_driver in driver.pci_drivers]
+        needed = any(soft_module(case, port) == module.name or port.pci in cards for port in absent) or (
+            bool(cards) and facts.devices == () and not case.expected
+        )
+        if needed or module.name in case.expectation.modules or (driver.soft and module.loaded):
+            yield Finding(
+                "fail" if needed else "warn",
+                module.name,
+                f"{module.path} is from the vendor's stack",
+                f"The vendor's stack has only a dummy for {module.name}: it loads, and no device appears.",
+                "remove the vendor's stack, and use the distribution's modules",
+                breaks=("adapter",) if needed else (),
+            )
+
+
+@check("module.stack")
+def stack(case: Case) -> Iterator[Finding]:
+    """Modules and libraries come from one stack, the vendor's or the distribution's, and none in use is a dummy."""
+    facts = case.facts
+    if not _has_vendor_stack(facts):
+        return
+    found = list(_dummies(case))
+    for name in ("ib_uverbs", "rdma_ucm"):
+        if failure := mismatch(facts, name):
+            needs = ("module:ib_uverbs",) if name == "rdma_ucm" else ()
+            found.append(replace(failure, needs=needs, breaks=(f"module:{name}",)))
+    inbox = [module.name for module in map(facts.module, _STACK) if module.loaded and not module.out_of_tree]
+    version = facts.system.verbs_package
+    if inbox and (facts.module(VENDOR_MARK).out_of_tree or not facts.module(VENDOR_MARK).loaded):
+        cause = "Vendor and inbox modules are mixed: the vendor's stack is installed, but is not all that runs."
+        found.append(Finding("warn", "stack", f"loaded from the distribution: {', '.join(inbox)}", cause, _ONE_STACK))
+    elif version and not re.search(r"mlnx|ofed|^[0-9]{4}", version, re.IGNORECASE):
+        cause = "The vendor's kernel modules run under the distribution's libraries."
+        fix = "install the vendor's libraries (doca-ofed-userspace), or remove its modules"
+        found.append(Finding("warn", "stack", f"libibverbs is version {version}", cause, fix))
+    yield from found or [Finding("pass", "stack", "the vendor's modules")]
+
+
+@check("module.signature")
+def signature(case: Case) -> Iterator[Finding]:
+    """Under Secure Boot, each needed module that is loaded now has a signed file, and so will load again."""
+    facts = case.facts
+    drivers = [DRIVERS[device.provider].module for device in case.devices if device.provider in DRIVERS]
+    peers = PEER_MEMORY_MODULES if case.expectation.gpudirect else ()
+    names = [*CORE_MODULES, *drivers, *peers, *(name.replace("-", "_") for name in case.expectation.modules)]
+    used = dict.fromkeys(
+        part for name in names if facts.module(name).loaded for part in (name, *facts.module(name).depends)
+    )
+    unsigned = [name for name in used if facts.module(name).signed is False]
+    if facts.system.secure_boot and unsigned:
+        yield Finding(
+            "warn",
+            unsigned[0],
+            f"no signature on the files of {', '.join(unsigned)}",
+            "They are loaded now, but Secure Boot makes the kernel refuse them after a reboot.",
+            "sign the modules and enrol the key (mokutil --import), or use the distribution's modules",
+        )
+
+
+def _dma_buf(case: Case) -> dict[str, bool | None]:
+    """Return what would keep dma-buf from working, each with whether it is so. None means that nobody can tell."""
+    facts = case.facts
+    release = re.match(r"([0-9]{1,4})\.([0-9]{1,4})", facts.system.kernel or "")
+    old = (int(release[1]), int(release[2])) < _DMA_BUF_KERNEL if release else None
+    banner = facts.system.gpu_driver
+    closed: bool | None = None
+    if banner:
+        closed = "Open Kernel Module" not in banner
+    elif facts.module("amdgpu").loaded or facts.module("nvidia").loaded is False:
+        closed = not facts.module("amdgpu").loaded
+    providers = {device.provider for device in case.devices if case.counts(device.name)}
+    unable = sorted(name for name in providers if name and name not in _DMA_BUF_PROVIDERS)
+    return {
+        f"kernel {facts.system.kernel} is older than 5.12": old,
+        "neither NVIDIA's open kernel module nor amdgpu is loaded": closed,
+        f"{', '.join(unable)} lacks it": True if unable else None if None in providers or not providers else False,
+    }
+
+
+@check("module.gpudirect")
+def gpudirect(case: Case) -> Iterator[Finding]:
+    """Where GPUDirect is expected, a peer memory module is loaded, or kernel, GPU driver and adapter allow dma-buf."""
+    if not case.expectation.gpudirect:
+        return
+    peers = [case.facts.module(name) for name in PEER_MEMORY_MODULES]
+    obstacles = _dma_buf(case)
+    certain = [text for text, holds in obstacles.items() if holds]
+    if loaded := [module.name for module in peers if module.loaded]:
+        yield Finding("pass", "gpudirect", f"{loaded[0]} is loaded")
+    elif not certain and None not in obstacles.values():
+        yield Finding("pass", "gpudirect", "dma-buf is possible")
+    elif not certain or peers[0].loaded is None:
+        yield Finding("unknown", "gpudirect", "the modules, the kernel's version or the drivers cannot be read")
+    elif case.facts.system.gpu_driver and any(device.provider == "efa" for device in case.devices):
+        yield Finding("unknown", "gpudirect", f"no dma-buf ({certain[0]}), and EFA's own peer memory is not examined")
+    else:
+        yield Finding(
+            "fail",
+            "gpudirect",
+            f"no peer memory module is loaded, and no dma-buf: {'; '.join(certain)}",
+            "The adapters cannot reach GPU memory.",
+            "modprobe nvidia_peermem; or use NVIDIA's open kernel module on kernel 5.12 or newer",
+        )
+
+
+def _is_zero(guid: str | None) -> bool:
+    return bool(re.fullmatch(r"0x0{16}|0000(:0000){3}", guid or ""))
+
+
+def _zero_guid(case: Case, device: Device, ports: list[Port]) -> Finding:
+    observed = f"its {'node' if _is_zero(device.node_guid) else 'port'} GUID is zero"
+    fix = (
+        "on the host: ip link set INTERFACE vf N node_guid GUID port_guid GUID (on Ethernet: mac), and bind it again"
+        if device.virtual_function or case.facts.system.virtual
+        else f"mstflint -d {quote(device.pci or 'DEVICE')} query shows the GUIDs; burn the ones on the card's label"
+    )
+    if not any(port.link_layer == "InfiniBand" for port in ports):
+        return Finding("warn", device.name, observed, "librdmacm tells devices apart by their GUIDs.", fix)
+    cause = "A subnet manager cannot route to a port without a GUID."
+    if any(port.active for port in ports) and not any(_is_zero(port.guid) for port in ports):
+        cause = "librdmacm and the subnet manager tell devices apart by their GUIDs."
+    down = not any(port.active for port in ports)
+    if down and not case.expected and any(port.active for _, port in case.ports):
+        return Finding("warn", device.name, observed, cause, fix)
+    return Finding("fail", device.name, observed, cause, fix, breaks=(f"device:{device.name}",) if down else ())
+
+
+@check("device.guid")
+def guid(case: Case) -> Iterator[Finding]:
+    """An adapter's GUIDs are not zero, and no port waits for the subnet manager under another one's GUID."""
+    for device in case.devices:
+        ports = [port for owner, port in case.ports if owner is device]
+        if device.soft or device.lacks("guid") or all(port.link_layer in ("Unknown", None) for port in ports):
+            continue
+        infiniband = [port for port in ports if port.link_layer == "InfiniBand"]
+        if _is_zero(device.node_guid) or any(_is_zero(port.guid) for port in infiniband):
+            yield replace(_zero_guid(case, device, ports), owner=device.name)
+            continue
+        for port in infiniband:
+            twins = [other.name for owner, other in case.ports if other.guid == port.guid and owner.pci != device.pci]
+            if port.guid and port.state == "INIT" and twins:
+                observed = f"{port.name} and {twins[0]} both have the GUID {port.guid}"
+                cause = "A subnet manager configures only one of the ports that share a GUID."
+                yield Finding("warn", port.name, observed, cause, "give each port a GUID of its own", owner=port.name)
+
+
+def _version(text: str) -> str:
+    """Return a version without leading zeros: tools print 2.11.500 and 2.11.0500 for the same firmware."""
+    return re.sub(r"\b0+(?=[0-9])", "", text.strip())
+
+
+def _firmware(case: Case, device: Device) -> Finding | None:
+    stated = [port.firmware for port in case.expected.values() if port.device == device.name and port.firmware]
+    by_board = case.expectation.firmware
+    wanted = stated or [version for board, version in by_board.items() if board == device.board_id]
+    fix = f"install that firmware for board {device.board_id or 'of this adapter'}, and reboot"
+    if wanted and device.firmware is None:
+        return Finding("unknown", device.name, "its firmware version cannot be read")
+    if wanted and device.firmware:
+        other = [version for version in wanted if _version(version) != _version(device.firmware)]
+        if not other:
+            return Finding("pass", device.name, device.firmware)
+        cause = f"{device.name} does not run the expected firmware, {other[0]}."
+        return Finding("fail", device.name, f"firmware {device.firmware}", cause, fix)
+    if by_board and not device.soft and device.board_id is None:
+        return Finding("unknown", device.name, "its board_id cannot be read", advisory=not case.captured)
+    like = [found.firmware for found in case.devices if found.board_id == device.board_id and found.firmware]
+    usual = max(like, key=lambda version: (like.count(version), natural(version)), default=None)
+    if device.board_id and device.firmware and usual != device.firmware:
+        cause = f"Other adapters of the same board run firmware {usual}."
+        return Finding("warn", device.name, f"firmware {device.firmware}", cause, fix)
+    if by_board and not device.soft:
+        return Finding("skip", device.name, f"no firmware is expected for board {device.board_id}")
+    return None
+
+
+@check("device.firmware")
+def firmware(case: Case) -> Iterator[Finding]:
+    """Firmware is as expected for the port or the board. Adapters with one board_id that differ are a warning."""
+    for device in case.devices:
+        if finding := _firmware(case, device):
+            yield replace(finding, needs=(f"device:{device.name}", f"name:{device.name}"), owner=device.name)

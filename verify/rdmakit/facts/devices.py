@@ -15,7 +15,8 @@ from .tree import Tree
 CLASS = "/sys/class/infiniband"
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
-_GID = re.compile(r"(?:[0-9a-f]{4}:){7}[0-9a-f]{4}")
+GID = re.compile(r"(?:[0-9a-f]{4}:){7}[0-9a-f]{4}")
+_INDEX = re.compile(r"[0-9]{1,5}")
 _RATE = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) Gb/sec(?: \(([0-9]{1,2})X ?(\w+)?\))?")
 _STATES = ("NOP", "DOWN", "INIT", "ARMED", "ACTIVE", "ACTIVE_DEFER")
 # Tables fill from the front and reuse freed slots, so this many empty entries in a row end one.
@@ -40,11 +41,13 @@ def provider_of(tree: Tree, name: str) -> str | None:
 
 
 def _gids(tree: Tree, folder: str) -> tuple[Gid, ...] | None:
-    found, gap, readable = [], 0, False
+    found, gap, first_read = [], 0, False
     for index in range(1 << 16):
         value = tree.value(f"{folder}/gids/{index}") or ""
-        valid = bool(_GID.fullmatch(value))
-        readable |= valid
+        valid = bool(GID.fullmatch(value))
+        if value and not valid:
+            return None  # The damaged entry may be the one that matters.
+        first_read |= valid and not index
         # An empty slot is all zeros, or on InfiniBand the subnet prefix alone. Entry 0 may be a port without a GUID.
         if valid and (value[20:] if index else value).strip("0:"):
             attributes = f"{folder}/gid_attrs"
@@ -54,15 +57,17 @@ def _gids(tree: Tree, folder: str) -> tuple[Gid, ...] | None:
             gap = 0
         elif (gap := gap + 1) > _LONGEST_GAP:
             break
-    return tuple(found) if readable else None
+    return tuple(found) if found or first_read else None
 
 
-def _pkeys(tree: Tree, folder: str) -> tuple[PKey, ...] | None:
-    indexes = [int(name) for name in tree.names(f"{folder}/pkeys") or () if name.isdecimal()]
+def _pkeys(tree: Tree, folder: str) -> tuple[tuple[PKey, ...] | None, bool]:
+    """Return the table's keys, and whether some of its entries could not be read."""
+    indexes = [int(name) for name in tree.names(f"{folder}/pkeys") or () if _INDEX.fullmatch(name)]
     values = [(index, tree.number(f"{folder}/pkeys/{index}")) for index in indexes]
     if all(value is None for _, value in values):
-        return None
-    return tuple(PKey(index, value) for index, value in values if value and value & 0x7FFF)
+        return None, False
+    keys = tuple(PKey(index, value) for index, value in values if value and 0 < value <= 0xFFFF and value & 0x7FFF)
+    return keys, len(values) <= max(indexes) or any(value is None for _, value in values)
 
 
 def read_counters(tree: Tree, device: str, port: int, names: tuple[str, ...] = tuple(COUNTERS)) -> dict[str, int]:
@@ -94,6 +99,7 @@ def _port(tree: Tree, device: str, number: int, counters: bool) -> Port:
     state, layer = _label(tree.value(f"{folder}/state")), tree.value(f"{folder}/link_layer")
     rate = _RATE.match(tree.value(f"{folder}/rate") or "")
     gids = _gids(tree, folder)
+    pkeys, pkeys_partial = _pkeys(tree, folder)
     return Port(
         device=device,
         number=number,
@@ -107,7 +113,8 @@ def _port(tree: Tree, device: str, number: int, counters: bool) -> Port:
         sm_lid=tree.number(f"{folder}/sm_lid"),
         cap_mask=tree.number(f"{folder}/cap_mask"),
         gids=gids,
-        pkeys=_pkeys(tree, folder),
+        pkeys=pkeys,
+        pkeys_partial=pkeys_partial,
         netdev=_netdev(tree, device, number, gids or ()),
         counters=read_counters(tree, device, number, (*COUNTERS, *TRANSPORT_COUNTERS)) if counters else {},
         umad=nodes.of_port(tree, "umad", device, number),
@@ -148,7 +155,7 @@ def read(tree: Tree, name: str, *, counters: bool) -> Iterator[Device]:
     )
     yield device
     for number in tree.names(f"{folder}/ports") or ():
-        if number.isdecimal():
+        if _INDEX.fullmatch(number):
             port = _port(tree, name, int(number), counters and not device.management)
             device = replace(device, ports=(*device.ports, port))
             yield device

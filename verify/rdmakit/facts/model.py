@@ -32,6 +32,7 @@ class System:
     private_dev: bool = False  # /dev is a container's or a sandbox's, not the host's.
     other_netns: bool = False
     exclusive_netns: bool = False
+    verbs_package: Optional[str] = None  # The version of libibverbs' package. Read only under a vendor's modules.
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class Port:
     counters_later: dict[str, int] = field(default_factory=dict)  # Those above zero, read again after the probes.
     umad: Optional[DeviceNode] = None
     issm: Optional[DeviceNode] = None
+    pkeys_partial: bool = False  # Some entries of the table could not be read.
 
     @property
     def name(self) -> str:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from ..knowledge.drivers import BY_PCI_DRIVER, DRIVERS
+from . import lspci
 from .devices import CLASS, PCI_ADDRESS
 from .model import PciFunction
 from .tree import Tree
 
 _BUS = "/sys/bus/pci/devices"
+_LSPCI = ("/sos_commands/pci/lspci_-nnvv", "/sos_commands/pci/lspci_-nvv", "/lspci")
 _ADAPTER_VENDORS = {driver.vendor for driver in DRIVERS.values()}
 _GPU_CLASSES = {"10de": ("0x0300", "0x0302"), "1002": ("0x0380", "0x1200")}
 _ACS_CAPABILITY = 0x000D
@@ -19,7 +22,7 @@ _ACS_REQUEST_REDIRECT = 0x0004
 
 def _speed(tree: Tree, path: str) -> float | None:
     match = re.match(r"([0-9]{1,3}(?:\.[0-9]+)?) GT/s", tree.value(path) or "")
-    return float(match[1]) if match else None
+    return float(match[1]) or None if match else None
 
 
 def _width(tree: Tree, path: str) -> int | None:
@@ -49,24 +52,39 @@ def _wanted_driver(tree: Tree, kernel: str | None, modalias: str | None) -> str 
     return None
 
 
+def _driver_for(function: PciFunction, by_alias: str | None) -> str | None:
+    """Return the RDMA-capable driver that serves a function, or would. A kernel that lacks it lacks its aliases too."""
+    if function.driver:
+        return function.driver if function.driver in BY_PCI_DRIVER else None
+    if by_alias or function.vendor != DRIVERS["mlx5"].vendor:
+        return by_alias
+    if function.device is None or re.fullmatch("101[1-9a-f]|102.|a2d.", function.device):
+        return "mlx5_core"
+    return "mlx4_core" if re.fullmatch("100.|1010|6[37]..", function.device) else None
+
+
+def _bound_driver(tree: Tree, folder: str) -> str | None:
+    driver = tree.link(f"{folder}/driver")
+    if driver or tree.live:
+        return driver or ""
+    event = tree.value(f"{folder}/uevent") or ""  # A capture may have lost the link.
+    named = re.search(r"(?m)^DRIVER=(\S+)", event)
+    return named[1] if named else "" if "PCI_SLOT_NAME=" in event else None
+
+
 def _function(tree: Tree, kernel: str | None, folder: str, *, gpu: bool, acs: bool) -> PciFunction:
     real = tree.real(folder)
     parts = real.split("/")
     above = {part: "/".join(parts[: depth + 1]) for depth, part in enumerate(parts[:-1]) if PCI_ADDRESS.fullmatch(part)}
     slot = real.rpartition("/")[0]
-    driver = tree.link(f"{real}/driver") or ("" if tree.live else None)
+    driver = _bound_driver(tree, real)
     answers = {name: redirects(tree.data(f"{path}/config", 4096)) for name, path in above.items() if acs}
-    return PciFunction(
+    function = PciFunction(
         address=parts[-1],
         vendor=(tree.value(f"{real}/vendor") or "")[2:] or None,
         device=(tree.value(f"{real}/device") or "")[2:] or None,
         gpu=gpu,
         driver=driver,
-        wanted_driver=driver
-        if driver in BY_PCI_DRIVER
-        else None
-        if gpu or driver
-        else _wanted_driver(tree, kernel, tree.value(f"{real}/modalias")),
         physical_function=tree.link(f"{real}/physfn"),
         speed=_speed(tree, f"{real}/current_link_speed"),
         max_speed=_speed(tree, f"{real}/max_link_speed"),
@@ -77,6 +95,35 @@ def _function(tree: Tree, kernel: str | None, folder: str, *, gpu: bool, acs: bo
         bridges=tuple(above),
         redirecting=tuple(name for name, on in answers.items() if on) if acs and None not in answers.values() else None,
     )
+    by_alias = None if gpu or driver else _wanted_driver(tree, kernel, tree.value(f"{real}/modalias"))
+    return replace(function, wanted_driver=_driver_for(function, by_alias))
+
+
+def _is_gpu(vendor: str | None, kind: str) -> bool:
+    return kind.startswith(_GPU_CLASSES.get(vendor or "", ()))
+
+
+def _is_adapter(vendor: str | None, kind: str) -> bool:
+    return vendor in _ADAPTER_VENDORS and kind.startswith(("0x02", "0x0c06"))
+
+
+def _from_lspci(tree: Tree) -> dict[str, PciFunction] | None:
+    text = None if tree.live else next(filter(None, (tree.text(path, 32 << 20) for path in _LSPCI)), None)
+    listed = lspci.parse(text or "")
+    found = {
+        item.address: replace(item, gpu=_is_gpu(item.vendor, kind), wanted_driver=_driver_for(item, None))
+        for kind, item in listed
+        if _is_gpu(item.vendor, kind) or _is_adapter(item.vendor, kind)
+    }
+    return found if listed else None
+
+
+def _merged(first: PciFunction, second: PciFunction) -> PciFunction:
+    """Return a function as sysfs has it, with its gaps filled from lspci."""
+    gaps = {name: value for name, value in vars(second).items() if getattr(first, name) is None}
+    if len(second.bridges) > len(first.bridges):
+        gaps.update(bridges=second.bridges, redirecting=second.redirecting)
+    return replace(first, **gaps)
 
 
 def read(tree: Tree, kernel: str | None) -> tuple[PciFunction, ...] | None:
@@ -84,18 +131,22 @@ def read(tree: Tree, kernel: str | None) -> tuple[PciFunction, ...] | None:
     backing = [tree.real(f"{CLASS}/{name}/device") for name in tree.names(CLASS) or ()]
     adapters = {path.rpartition("/")[2]: path for path in backing if PCI_ADDRESS.fullmatch(path.rpartition("/")[2])}
     with_device, gpus = set(adapters), {}
-    addresses = tree.names(_BUS)
+    addresses, listed = tree.names(_BUS), _from_lspci(tree)
     for address in addresses or ():
         folder = f"{_BUS}/{address}"
         vendor, kind = (tree.value(f"{folder}/vendor") or "")[2:], tree.value(f"{folder}/class") or ""
-        if kind.startswith(_GPU_CLASSES.get(vendor, ())):
+        if _is_gpu(vendor, kind):
             gpus[address] = folder
-        elif vendor in _ADAPTER_VENDORS and kind.startswith(("0x02", "0x0c06")):
+        elif _is_adapter(vendor, kind):
             adapters[address] = folder
-    if addresses is None and not adapters:
+    if addresses is None and listed is None and not adapters:
         return None
-    found = [
-        _function(tree, kernel, folder, gpu=address in gpus, acs=bool(gpus))
-        for address, folder in sorted({**adapters, **gpus}.items())
-    ]
-    return tuple(item for item in found if item.gpu or item.wanted_driver or item.address in with_device)
+    found = dict(listed or {})
+    for address, folder in {**adapters, **gpus}.items():
+        function = _function(tree, kernel, folder, gpu=address in gpus, acs=bool(gpus))
+        found[address] = _merged(function, found[address]) if address in found else function
+    return tuple(
+        item
+        for address, item in sorted(found.items())
+        if item.gpu or item.wanted_driver or address in with_device or re.search("vfio|stub", item.driver or "")
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from ..knowledge.drivers import VENDOR_MARK
 from .model import System
 from .tree import Tree
 
@@ -22,10 +23,26 @@ def file_system(tree: Tree, path: str) -> str | None:
     return found
 
 
+def _uname(tree: Tree, word: int) -> str | None:
+    """Return a word of `uname -a`, as a sosreport keeps it."""
+    words = [] if tree.live else (tree.value("/sos_commands/kernel/uname_-a") or "").split()
+    return words[word] if len(words) > 2 and words[0] == "Linux" else None
+
+
+def _verbs_package(tree: Tree) -> str | None:
+    if tree.live and not tree.exists(f"/sys/module/{VENDOR_MARK}"):
+        return None
+    packages = tree.text("/var/lib/dpkg/status", 32 << 20) or ""
+    match = re.search(r"(?m)^Package: libibverbs1\nStatus: \w+ ok installed\n(?:.+\n){0,20}?Version: (\S+)", packages)
+    if not match and not tree.live:
+        match = re.search(r"(?m)^libibverbs-([0-9]\S*)", tree.text("/installed-rpms") or "")
+    return match[1] if match else None
+
+
 def kernel_release(tree: Tree) -> str | None:
     """Return what `uname -r` says."""
     banner = re.match(r"Linux version (\S+)", tree.value("/proc/version") or "")
-    return tree.value("/proc/sys/kernel/osrelease") or (banner[1] if banner else None)
+    return tree.value("/proc/sys/kernel/osrelease") or (banner[1] if banner else _uname(tree, 2))
 
 
 def _secure_boot(tree: Tree) -> bool | None:
@@ -45,7 +62,7 @@ def read(tree: Tree) -> System:
     values = dict(re.findall(r"""(?m)^(\w+)=["']?([^"'\r\n]*)""", release))
     processor = tree.text("/proc/cpuinfo", 8192)
     return System(
-        host=tree.value("/proc/sys/kernel/hostname") or tree.value("/etc/hostname") or "unknown",
+        host=tree.value("/proc/sys/kernel/hostname") or tree.value("/etc/hostname") or _uname(tree, 1) or "unknown",
         kernel=kernel_release(tree),
         os_ids=tuple(f"{values.get('ID', '')} {values.get('ID_LIKE', '')}".split()),
         os_version=values.get("VERSION_ID", ""),
@@ -60,4 +77,5 @@ def read(tree: Tree) -> System:
         and tree.exists("/proc/sys/net")
         and not tree.exists("/proc/sys/net/core/netdev_max_backlog"),
         exclusive_netns=tree.value("/sys/module/ib_core/parameters/netns_mode") == "N",
+        verbs_package=_verbs_package(tree),
     )

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 
+from . import ibstat
 from .model import Line
 
 _TEXT_LIMIT = 1 << 20
 _MOST_LINKS = 40
+_NOWHERE = "/\0"  # No call accepts this path.
+_RDMA_CLASS = "/sys/class/infiniband"
+_PCI_BUS = "/sys/bus/pci/devices"
 
 
 class Tree:
@@ -19,6 +24,22 @@ class Tree:
         self.live = root is None
         self._root = os.path.realpath(root).rstrip("/") if root else ""
         self._folders: dict[str, str] = {"/": ""}
+        # What a capture lacks, but shows in another place.
+        self._links: dict[str, str] = {}
+        self._files: dict[str, str] = {}
+        if not self.live:
+            self._complete()
+
+    def _complete(self) -> None:
+        links = {}
+        for kind in ("infiniband", "net"):
+            for address in () if self.exists(f"/sys/class/{kind}") else self.unsorted(_PCI_BUS):
+                for name in self.unsorted(f"{_PCI_BUS}/{address}/{kind}"):
+                    folder = self.real(f"{_PCI_BUS}/{address}/{kind}/{name}")
+                    links.update({f"/sys/class/{kind}/{name}": folder, f"{folder}/device": "../.."})
+        self._links, self._folders = links, {"/": ""}
+        shown = ibstat.as_sysfs(self.text("/sos_commands/infiniband/ibstat") or "")
+        self._files = {f"{_RDMA_CLASS}/{path}": content for path, content in shown.items()}
 
     def _follow(self, path: str, links: int = 0) -> str:
         folder, _, name = path.rpartition("/")
@@ -30,23 +51,30 @@ class Tree:
         try:
             target = os.readlink(f"{self._root}{folder}/{name}")
         except (OSError, ValueError):
+            target = self._links.get(f"{folder}/{name}", "")
+        if not target:
             return f"{folder}/{name}"
         if links >= _MOST_LINKS:
-            return "/\0"  # No call accepts this path.
+            return _NOWHERE
         return self._follow(target if target.startswith("/") else f"{folder}/{target}", links + 1)
 
     def real(self, path: str) -> str:
         """Return a path with its links resolved."""
-        return self._follow(path) or "/"
+        try:
+            return self._follow(path) or "/"
+        except RecursionError:
+            return _NOWHERE
 
     def _local(self, path: str) -> str:
         return path if self.live else self._root + self.real(path)
 
     def data(self, path: str, limit: int = _TEXT_LIMIT, offset: int = 0) -> bytes | None:
         """Return up to `limit` bytes of a file. A negative offset counts from its end."""
+        if not self.live and not ((status := self.status(path)) and stat.S_ISREG(status.st_mode)):
+            return self._files[path].encode()[:limit] if path in self._files else None  # Never a FIFO or a device.
         try:
             # On a live node a read may block, and the caller's deadline deals with it.
-            with open(os.open(self._local(path), os.O_RDONLY | (0 if self.live else os.O_NONBLOCK)), "rb") as source:
+            with open(self._local(path), "rb") as source:
                 if offset:
                     source.seek(offset, os.SEEK_SET if offset > 0 else os.SEEK_END)
                 return source.read(limit)
@@ -58,8 +86,9 @@ class Tree:
         return None if data is None else data.decode(errors="replace").strip()
 
     def value(self, path: str) -> str | None:
-        """Return a sysfs attribute."""
-        return self.text(path, 4096) or None
+        """Return a sysfs attribute that is text."""
+        text = self.text(path, 4096)
+        return None if not text or "\0" in text or "\ufffd" in text else text
 
     def number(self, path: str) -> int | None:
         """Return a sysfs attribute that is decimal, or hexadecimal with 0x."""
@@ -71,10 +100,16 @@ class Tree:
 
     def names(self, folder: str) -> list[str] | None:
         """Return a folder's entries, with numbers in their natural order."""
+        inside = f"{folder}/"
+        found = {
+            path[len(inside) :].partition("/")[0] for path in (*self._links, *self._files) if path.startswith(inside)
+        }
         try:
-            return sorted(os.listdir(self._local(folder)), key=natural)
+            found.update(os.listdir(self._local(folder)))
         except (OSError, ValueError):
-            return None
+            if not found:
+                return None
+        return sorted(sorted(found), key=natural)
 
     def unsorted(self, folder: str) -> list[str]:
         """Return the entries of a folder that may be large or absent."""

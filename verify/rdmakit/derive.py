@@ -1,0 +1,69 @@
+"""The expectation that a good node meets, without what is its own alone: GUIDs, LIDs and addresses."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .checks.case import Case
+from .checks.link import is_down, is_infiniband, netdev_of, rate_of
+from .checks.stack import gpudirect
+from .expectation import Expectation, ExpectedPort
+from .facts.model import Device, Port
+from .knowledge.drivers import CORE_MODULES, IPOIB_MODULE, STORAGE_MODULES
+from .probes.path import is_link_local, is_roce
+
+
+def _has_address(case: Case, device: Device, port: Port) -> bool:
+    if is_roce(device, port) and port.gids is not None:
+        return not all(map(is_link_local, port.gids))
+    netdev = netdev_of(case, port)
+    addresses = netdev.addresses if netdev and not is_down(netdev) else None
+    return any(not item.address.startswith(("fe80:", "169.254.")) for item in addresses or ())
+
+
+def _port(case: Case, device: Device, port: Port, by_board: dict[str, str]) -> ExpectedPort:
+    infiniband, netdev = is_infiniband(device, port), netdev_of(case, port)
+    if netdev and is_down(netdev):
+        netdev = None
+    # A RoCE address may be on a VLAN above the port's interface, and enx names hold the node's own MAC address.
+    elsewhere = any(gid.netdev not in (None, port.netdev) and not is_link_local(gid) for gid in port.gids or ())
+    named = netdev and not elsewhere and not netdev.name.startswith("enx")
+    rate = None if device.soft else rate_of(case, device, port)
+    fixed_place = not (device.soft or device.virtual_function or case.facts.system.virtual)
+    return ExpectedPort(
+        device=device.name,
+        port=port.number,
+        link_layer="InfiniBand" if infiniband else "Ethernet" if port.link_layer == "Ethernet" else None,
+        min_rate=int(rate) if rate and rate == int(rate) else rate,
+        min_width=port.width or None if infiniband and rate else None,
+        mtu=netdev.mtu if netdev and netdev.mtu and netdev.mtu > 0 else None,
+        firmware=None if device.soft or device.board_id in by_board else device.firmware,
+        pci=device.pci if fixed_place else None,
+        netdev=port.netdev if named else None,
+        address=_has_address(case, device, port),
+        pkeys=tuple(dict.fromkeys(f"{key.value:#06x}" for key in port.pkeys or () if infiniband)),
+    )
+
+
+def _firmware(devices: list[Device]) -> dict[str, str]:
+    """Return the firmware of each board on which all its adapters agree."""
+    return {
+        device.board_id: device.firmware
+        for device in devices
+        if device.board_id
+        and device.firmware
+        and all(other.firmware == device.firmware for other in devices if other.board_id == device.board_id)
+    }
+
+
+def derive(case: Case) -> Expectation:
+    """Return what a node's active ports and loaded modules show."""
+    active = [(device, port) for device, port in case.ports if port.active]
+    by_board = _firmware([device for device, _ in active if not device.soft])
+    ports = tuple(_port(case, device, port, by_board) for device, port in active)
+    ipoib = [IPOIB_MODULE] if any(port.link_layer == "InfiniBand" and port.mtu for port in ports) else []
+    modules = [name for name in (*CORE_MODULES, *ipoib, *STORAGE_MODULES.values()) if case.facts.module(name).loaded]
+    found = Expectation(ports=ports, modules=tuple(modules), firmware=by_board, gpudirect=True)
+    has_gpu = any(function.gpu for function in case.facts.pci or ()) or bool(case.facts.system.gpu_driver)
+    works = all(finding.status == "pass" for finding in gpudirect(replace(case, expectation=found)))
+    return replace(found, gpudirect=has_gpu and works)
