@@ -63,9 +63,8 @@ class Report:
         return sorted(finding["check"] for finding in self.having(status))
 
     def __repr__(self):
-        return f"exit {self.code}: " + json.dumps(
-            [f for f in self.document["findings"] if f["status"] != "pass"], indent=1
-        )
+        shown = [f for f in self.document["findings"] if f["status"] not in ("pass", "skip", "blocked")]
+        return "\n".join([f"exit {self.code}", *map(json.dumps, shown)])
 
 
 def report_of(code, output, errors):

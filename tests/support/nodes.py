@@ -95,7 +95,7 @@ def module(name, **changes):
 
 def facts(*devices, modules=(), **changes):
     whole = Facts(
-        system=System("n1", "6.1", ("debian",), "12", "boot-1", False, False, 0),
+        system=System("n1", "6.1", ("debian",), "12", "boot-1", secure_boot=False, virtual=False, uid=0),
         modules=(*modules, *map(module, CORE_MODULES)),
         devices=devices,
         cm_node=node_file("rdma_cm", "10:122"),

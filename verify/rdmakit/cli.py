@@ -14,6 +14,11 @@ from . import __version__
 from .errors import InputError
 
 _EXIT_CODES = "Exit codes: 0 ready, 1 not ready, 2 bad usage or input, 3 could not tell."
+_OTHER_EXIT_CODES = {
+    "explain": "Exit codes: 0 something was recognised, 2 bad usage or input, 3 nothing was recognised.",
+    "snapshot": "Exit codes: 0 written, 2 bad usage or input.",
+    "expect": "Exit codes: 0 written, 1 the node is no good example, 2 bad usage or input.",
+}
 _LONGEST_SECONDS = 86400
 
 
@@ -131,9 +136,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"rdmakit {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, add_arguments) in _COMMANDS.items():
-        add_arguments(
-            commands.add_parser(name, help=summary, description=summary, epilog=_EXIT_CODES, allow_abbrev=False)
-        )
+        codes = _OTHER_EXIT_CODES.get(name, _EXIT_CODES)
+        add_arguments(commands.add_parser(name, help=summary, description=summary, epilog=codes, allow_abbrev=False))
     return parser
 
 

@@ -10,6 +10,8 @@ _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/
 
 def find(name: str) -> str | None:
     """Return a program's path. A Slurm prolog has no PATH, and a user's has no sbin."""
+    if os.path.isabs(name):
+        return name if os.access(name, os.X_OK) else None
     folders = [*filter(os.path.isabs, os.environ.get("PATH", "").split(":")), *_SYSTEM_PATH]
     return next((path for folder in folders if os.access(path := f"{folder}/{name}", os.X_OK)), None)
 
