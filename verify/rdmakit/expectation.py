@@ -160,7 +160,7 @@ def is_ignored(expectation: Expectation, device: str, port: Optional[int] = None
 
 def parse(value: object, where: str) -> Expectation:
     """Validate JSON values as an expectation."""
-    if isinstance(value, dict) and value.get("schema", 1) != 1:
+    if isinstance(value, dict) and isinstance(value.get("schema"), int) and value["schema"] != 1:
         raise InputError(f"{where} has format version {value['schema']!r}; this rdmakit reads version 1")
     if isinstance(value, dict) and isinstance(value.get("kind"), str):
         raise InputError(f"{where} is of the kind {value['kind']!r}, not an expectation: `rdmakit expect` writes one")

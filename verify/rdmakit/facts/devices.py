@@ -43,9 +43,9 @@ def provider_of(tree: Tree, name: str) -> str | None:
 def _gids(tree: Tree, folder: str) -> tuple[Gid, ...] | None:
     found, gap, first_read = [], 0, False
     for index in range(1 << 16):
-        value = tree.value(f"{folder}/gids/{index}") or ""
+        value = tree.text(f"{folder}/gids/{index}", 64) or ""
         valid = bool(GID.fullmatch(value))
-        if value and not valid:
+        if not valid and (value or tree.value(f"{folder}/gid_attrs/types/{index}")):
             return None  # The damaged entry may be the one that matters.
         first_read |= valid and not index
         # An empty slot is all zeros, or on InfiniBand the subnet prefix alone. Entry 0 may be a port without a GUID.
@@ -142,11 +142,12 @@ def read(tree: Tree, name: str, *, counters: bool) -> Iterator[Device]:
         and bool(nodes.of_port(tree, "issm", name, 1))
         and tree.exists("/sys/module/ib_uverbs")
     )
+    firmware = tree.value(f"{folder}/fw_ver") or ""
     device = replace(
         device,
         node_type=_label(tree.value(f"{folder}/node_type")),
         node_guid=tree.value(f"{folder}/node_guid"),
-        firmware=tree.value(f"{folder}/fw_ver"),
+        firmware=firmware if re.search("[0-9]", firmware) else None,
         board_id=tree.value(f"{folder}/board_id"),
         model=tree.value(f"{folder}/hca_type"),
         virtual_function=virtual,

@@ -1,0 +1,130 @@
+"""Captured trees: made-up ones, and the public ones in ../shared/data, which stay out of the repository."""
+
+import contextlib
+import io
+import json
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from rdmakit import cli
+
+SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
+ZERO_GID = ":".join(["0000"] * 8)
+
+
+def write(root, files):
+    """Write files below a folder. A content that is a Path makes a link."""
+    for name, content in files.items():
+        path = root / name.lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Path):
+            path.symlink_to(content)
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return root
+
+
+def adapter(index=0, layer="InfiniBand"):
+    """Return the sysfs files of a healthy ConnectX-7 in a slot of its own."""
+    address, name = f"0000:{index + 1:02x}:00.0", f"mlx5_{index}"
+    infiniband = layer == "InfiniBand"
+    netdev = f"ib{index}" if infiniband else f"eth{index}"
+    slot = f"/sys/devices/pci0000:00/0000:00:{index + 1:02x}.0"
+    card = f"{slot}/{address}"
+    device, net = f"{card}/infiniband/{name}", f"{card}/net/{netdev}"
+    gid = f"fe80:0000:0000:0000:0200:0000:0000:{index + 1:04x}"
+    routable = f"0000:0000:0000:0000:0000:ffff:0a00:{index:02x}01"
+    roce = {"gids/1": routable, "gid_attrs/types/1": "RoCE v2", "gid_attrs/ndevs/1": netdev}
+    folders = {
+        slot: {"max_link_speed": "32.0 GT/s PCIe", "max_link_width": "16"},
+        card: {
+            "vendor": "0x15b3",
+            "device": "0x1021",
+            "class": "0x020700",
+            **dict.fromkeys(("current_link_speed", "max_link_speed"), "32.0 GT/s PCIe"),
+            **dict.fromkeys(("current_link_width", "max_link_width"), "16"),
+        },
+        device: {"node_type": "1: CA", "node_guid": gid[20:], "fw_ver": "28.1.1000", "board_id": "MT_0000000001"},
+        f"{device}/ports/1": {
+            "state": "4: ACTIVE",
+            "phys_state": "5: LinkUp",
+            "link_layer": layer,
+            "rate": "400 Gb/sec (4X NDR)",
+            "lid": "0x7",
+            "gids/0": gid,
+            "gids/1": ZERO_GID,
+            "pkeys/0": "0xffff",
+            "pkeys/1": "0x0000",
+            "counters/link_downed": "2",
+            "counters/symbol_error": "0",
+            **({} if infiniband else roce),
+        },
+        net: {
+            "type": "32" if infiniband else "1",
+            "flags": "0x1003",
+            "operstate": "up",
+            "mtu": "2044",
+            "speed": "400000",
+        },
+    }
+    links = {
+        f"/sys/bus/pci/devices/{address}": card,
+        f"/sys/class/infiniband/{name}": device,
+        f"/sys/class/net/{netdev}": net,
+        f"{device}/device": card,
+        f"{card}/driver": "/sys/bus/pci/drivers/mlx5_core",
+    }
+    return {
+        **{f"{folder}/{file}": f"{text}\n" for folder, files in folders.items() for file, text in files.items()},
+        **{path: Path(os.path.relpath(target, os.path.dirname(path))) for path, target in links.items()},
+    }
+
+
+def node(root):
+    """Write a node with one InfiniBand and one RoCE adapter."""
+    return write(root, {**adapter(0), **adapter(1, "Ethernet"), "/proc/sys/kernel/hostname": "n1\n"})
+
+
+def shared(pattern):
+    """Return the one public capture that matches, or skip the test."""
+    if not SHARED.is_dir():
+        pytest.skip("the public captures are not in ../shared/data")
+    (path,) = SHARED.glob(pattern)
+    return path
+
+
+def unpack(pattern, root):
+    with tarfile.open(shared(pattern)) as archive:
+        archive.extractall(root, filter="tar")
+    return root
+
+
+def gcm(name, root):
+    """Write one of gcm's maps as a tree. It reaches the PCIe link by another path to the same folder."""
+    files = json.loads(shared(f"gcm-sysfs-json/{name}.json").read_text())
+    moved = {
+        f"/sys/bus/pci/devices/{path.partition('/device/')[2]}" if "/pci_bus/" in path else path: text
+        for path, text in files.items()
+    }
+    return write(root, moved)
+
+
+def run(*arguments):
+    """Run the command line, and return its exit code, output and errors."""
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+        code = cli.main([str(argument) for argument in arguments])
+    return code, out.getvalue(), err.getvalue()
+
+
+def check(*arguments):
+    """Return the findings of `rdmakit check`."""
+    _, out, err = run("check", "--format", "json", *arguments)
+    assert not err
+    return json.loads(out)["findings"]
+
+
+def named(findings, *statuses):
+    return {(finding["check"], finding["subject"]) for finding in findings if finding["status"] in statuses}

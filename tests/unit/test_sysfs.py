@@ -1,0 +1,137 @@
+"""A captured tree may lack anything and hold anything."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support.captures import adapter, check, named, node, run, write
+
+from rdmakit.facts import ibstat, lspci, pci, system
+from rdmakit.facts.tree import Tree
+
+FILES = [name for name, content in {**adapter(0), **adapter(1, "Ethernet")}.items() if isinstance(content, str)]
+PORT = "sys/class/infiniband/mlx5_0/ports/1"
+LSPCI = """\
+00:01.0 PCI bridge [0604]: Root port [8086:0001]
+\tBus: primary=00, secondary=01, subordinate=04, sec-latency=0
+\t\tLnkCap:\tPort #0, Speed 32GT/s, Width x16
+\t\tACSCtl:\tSrcValid+ TransBlk- ReqRedir+
+01:00.0 PCI bridge [0604]: Switch [1000:0001]
+\tBus: primary=01, secondary=02, subordinate=04, sec-latency=0
+\t\tLnkCap:\tPort #0, Speed 32GT/s, Width x16
+02:00.0 PCI bridge [0604]: Switch [1000:0001]
+\tBus: primary=02, secondary=03, subordinate=03, sec-latency=0
+\t\tLnkCap:\tPort #0, Speed 16GT/s, Width x16
+\t\tACSCtl:\tSrcValid+ TransBlk- ReqRedir+
+02:01.0 PCI bridge [0604]: Switch [1000:0001]
+\tBus: primary=02, secondary=04, subordinate=04, sec-latency=0
+\t\tLnkCap:\tPort #0, Speed 32GT/s, Width x16
+03:00.0 Infiniband controller [0207]: Adapter [15b3:1021]
+\t\tLnkCap:\tPort #0, Speed 32GT/s, Width x16
+\t\tLnkSta:\tSpeed 16GT/s (downgraded), Width x16
+\tKernel driver in use: mlx5_core
+04:00.0 3D controller [0302]: GPU [10de:2330]
+"""
+SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+
+
+@pytest.fixture(scope="module")
+def good(tmp_path_factory):
+    """Return a node, and the arguments that check it against its own expectation."""
+    folder = tmp_path_factory.mktemp("good")
+    root = node(folder / "root")
+    assert run("expect", "--root", root, "--output", folder / "expect.json")[0] == 0
+    return root, ("--root", root, "--expect", folder / "expect.json")
+
+
+def with_content(good, name, content):
+    path = good[0] / name.lstrip("/")
+    before = path.read_bytes()
+    path.unlink()
+    try:
+        path.mkdir() if content is None else path.write_bytes(content)  # Even root cannot read a folder.
+        return check(*good[1])
+    finally:
+        if content is None:
+            path.rmdir()
+        path.write_bytes(before)
+
+
+@pytest.mark.parametrize(
+    "content", [None, b"", b"\xff\x00\xfe", b"N/A\n"], ids=["unreadable", "empty", "binary", "text"]
+)
+def test_one_bad_file_costs_one_value(good, content):
+    healthy = named(check(*good[1]), "pass")
+    for name in FILES:
+        if content == b"N/A\n" and name.endswith("ndevs/1"):
+            continue  # Any text is a value there.
+        findings = with_content(good, name, content)
+        assert named(findings, "fail", "warn") == set(), name
+        assert len(healthy - named(findings, "pass")) <= 4, name
+
+
+@settings(SEEDED, max_examples=60)
+@given(
+    st.sampled_from(FILES),
+    st.binary(max_size=20)
+    | st.from_regex(r"(0x|-|4: )?[0-9]{1,30}( GT/s| Gb/sec \(0X\))?", fullmatch=True).map(str.encode),
+)
+def test_any_content_gives_findings(good, name, content):
+    assert with_content(good, name, content)
+
+
+@SEEDED
+@given(st.lists(st.sampled_from([*LSPCI.splitlines(), "CA 'a'", "Port 1:", "Rate: x", "Node GUID:"]) | st.text()))
+def test_any_command_output_parses(lines):
+    assert isinstance(lspci.parse("\n".join(lines)), list)
+    assert isinstance(ibstat.as_sysfs("\n".join(lines)), dict)
+
+
+@pytest.mark.parametrize("kind", ["fifo", "loop", "long", "absolute", "relative"])
+def test_a_fifo_or_a_link_that_leads_nowhere_or_outside_is_unreadable(tmp_path, kind):
+    root, outside = node(tmp_path / "root"), tmp_path / "outside"
+    outside.write_text("1: DOWN\n")
+    state = (root / PORT / "state").resolve()
+    state.unlink()
+    targets = {
+        "loop": "state",
+        "long": "a/" * 2000,
+        "absolute": outside,
+        "relative": os.path.relpath(outside, state.parent),
+    }
+    os.mkfifo(state) if kind == "fifo" else state.symlink_to(targets[kind])
+    findings = check("--root", root)
+    assert ("port.state", "mlx5_0:1") in named(findings, "unknown")
+    assert named(findings, "fail", "warn") == set()
+
+
+@pytest.mark.parametrize("folder", ["sys/class", "sys/bus/pci/devices", "sos_commands", "proc"])
+def test_an_empty_capture_fails_nothing(tmp_path, good, folder):
+    (tmp_path / folder).mkdir(parents=True)
+    assert named(check("--root", tmp_path, *good[1][2:]), "fail", "warn") == set()
+
+
+def test_a_sosreport_gives_links_acs_and_kernel_from_its_commands(tmp_path):
+    write(tmp_path, {"sos_commands/pci/lspci_-nnvv": LSPCI, "sos_commands/kernel/uname_-a": "Linux n7 5.14.0 #1 SMP"})
+    warnings = {found["check"]: found for found in check("--root", tmp_path) if found["status"] == "warn"}
+    assert "slot is the limit" in warnings["pci.link"]["cause"]
+    assert warnings["pci.acs"]["observed"].endswith("on 0000:02:00.0")
+    found = system.read(Tree(str(tmp_path)))
+    assert (found.host, found.kernel) == ("n7", "5.14.0")
+
+
+def test_sysfs_comes_before_ibstat(tmp_path):
+    text = "CA 'mlx5_0'\n\tPort 1:\n\t\tState: Down\nCA 'mlx5_7'\n\tPort 1:\n\t\tState: Initializing\n"
+    findings = check("--root", write(node(tmp_path), {"sos_commands/infiniband/ibstat": text}))
+    assert named(findings, "fail", "warn") == {("port.state", "mlx5_7:1")}
+
+
+@pytest.mark.parametrize(
+    ("event", "driver"), [("", None), ("PCI_SLOT_NAME=x\n", ""), ("DRIVER=mlx5_core\n", "mlx5_core")]
+)
+def test_a_lost_driver_link_is_not_an_unbound_adapter(tmp_path, event, driver):
+    files = {name: content for name, content in adapter().items() if not name.endswith("/driver")}
+    write(tmp_path, files)
+    write(tmp_path, {"sys/bus/pci/devices/0000:01:00.0/uevent": event})
+    assert pci.read(Tree(str(tmp_path)), None)[0].driver == driver
