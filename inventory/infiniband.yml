@@ -1,5 +1,6 @@
 ---
-# GPU nodes with two InfiniBand rails. A subnet manager must already run, on a switch or a host.
+# GPU nodes with two InfiniBand rails. A switch runs the subnet manager here; for opensm on hosts,
+# add the group rdmakit_subnet_managers.
 rdmakit_nodes:
   hosts:
     gpu[01:04]:

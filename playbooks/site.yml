@@ -13,6 +13,10 @@
       tags: modules
     - role: rdmakit.stack.limits
       tags: limits
+    - role: rdmakit.stack.network
+      tags: network
+    - role: rdmakit.stack.subnet_manager
+      tags: subnet_manager
     - role: rdmakit.stack.verifier
       tags: verifier
     # Check mode installs nothing, so there would be nothing to prove.

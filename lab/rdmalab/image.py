@@ -19,7 +19,7 @@ from .initramfs import GUEST_FILES, write_boot_files
 from .progress import step
 
 # Suite -> what its base system needs beyond _BASE. `usr-is-merged` keeps usrmerge and Perl out.
-SUITES = {"bookworm": ("usr-is-merged",)}
+SUITES = {"bullseye": (), "bookworm": ("usr-is-merged",), "trixie": ("login",), "sid": ("login",)}
 
 _BASE = (
     *("?essential", "apt", "mawk", "systemd", "systemd-sysv", "udev", "dbus", "kmod", "busybox-static"),
@@ -28,7 +28,7 @@ _BASE = (
 _ON_OFFER = (
     *("rdma-core", "ibverbs-providers", "ibverbs-utils", "rdmacm-utils", "infiniband-diags", "perftest"),
     *("python3-pyverbs", "libibverbs-dev", "librdmacm-dev", "libibumad-dev", "opensm", "ibsim-utils", "srptools"),
-    "iptables",
+    *("iptables", "network-manager", "netplan.io"),
 )
 _CONFIGURE_SECONDS = 2400
 

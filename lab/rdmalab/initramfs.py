@@ -32,7 +32,9 @@ def write_boot_files(root: Path, target: Path) -> None:
     (kernel,) = (root / "boot").glob("vmlinuz-*")
     release = kernel.name.removeprefix("vmlinuz-")
     run("depmod", "-b", root, release)
-    shown = run("modprobe", "-d", root, "-S", release, "-C", "/dev/null", "--show-depends", "-a", *_DISK_MODULES)
+    index = (root / "usr/lib/modules" / release / "modules.dep").read_text()
+    loadable = [name for name in _DISK_MODULES if f"/{name}.ko" in index]  # The rest are built in, or gone.
+    shown = run("modprobe", "-d", root, "-S", release, "-C", "/dev/null", "--show-depends", "-a", *loadable)
     modules = [
         line.removeprefix("insmod ").strip() for line in shown.decode().splitlines() if line.startswith("insmod")
     ]

@@ -22,7 +22,9 @@ sys.exit(main())
 class ActionModule(Action):
     def act(self) -> dict[str, Any]:
         content = {f"{INSTALL_FOLDER}/{name}": source.decode() for name, source in bundle.sources().items()}
-        content["/usr/local/bin/rdmakit"] = _COMMAND.format(python=self.values["python"], folder=INSTALL_FOLDER)
+        content["/usr/local/bin/rdmakit"] = _COMMAND.format(
+            python=self.task_vars["__rdmakit_plan"]["python"], folder=INSTALL_FOLDER
+        )
         return {
             **self.run_module("files", content=content, owned=[f"{INSTALL_FOLDER}/**/*.py"]),
             "folder": INSTALL_FOLDER,

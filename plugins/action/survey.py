@@ -10,7 +10,7 @@ from ..plugin_utils.action import Action
 
 class ActionModule(Action):
     def act(self) -> dict[str, Any]:
-        result = self.on_node("survey")
+        result = self.on_node("survey", uninstall=self._task.args.get("uninstall", False))
         if "plan" in result:
             result.setdefault("ansible_facts", {})["__rdmakit_plan"] = {**result.pop("plan"), "quarantine": QUARANTINE}
         return result

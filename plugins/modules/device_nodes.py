@@ -1,7 +1,5 @@
 """Makes RDMA device nodes again. devtmpfs makes each only once, and udev never does."""
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: device_nodes
 short_description: Give RDMA device nodes the kernel's numbers and the wanted access

@@ -1,7 +1,5 @@
 """Keeps a set of files as wanted, in one round trip."""
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: files
 short_description: Write a role's files and remove its stale ones in one task
@@ -13,6 +11,10 @@ options:
     description: Text by path. Text that starts with C(#!) is made executable. Empty text removes the file.
     type: dict
     default: {}
+  private:
+    description: Make the files readable by root alone.
+    type: bool
+    default: false
   owned:
     description: Glob patterns. A file that matches one and is not wanted is removed.
     type: list
@@ -23,11 +25,12 @@ options:
 import glob
 import os
 import tempfile
+from typing import Dict, Optional
 
 from ansible.module_utils.basic import AnsibleModule
 
 
-def _text(path: str) -> str | None:
+def _text(path: str) -> Optional[str]:
     try:
         with open(path, encoding="utf-8", errors="replace", newline="") as file:
             return file.read()
@@ -35,8 +38,8 @@ def _text(path: str) -> str | None:
         return None
 
 
-def _mode(text: str) -> int:
-    return 0o755 if text.startswith("#!") else 0o644
+def _mode(module: AnsibleModule, text: str) -> int:
+    return 0o600 if module.params["private"] else 0o755 if text.startswith("#!") else 0o644
 
 
 def _write(module: AnsibleModule, path: str, text: str) -> None:
@@ -46,19 +49,27 @@ def _write(module: AnsibleModule, path: str, text: str) -> None:
     with open(descriptor, "w", encoding="utf-8", newline="") as file:
         file.write(text)
         file.flush()
-        os.fchmod(descriptor, _mode(text))
+        os.fchmod(descriptor, _mode(module, text))
         os.fsync(descriptor)
     os.replace(draft, path)
     module.set_default_selinux_context(path, False)
 
 
+def _remove(path: str) -> None:
+    os.unlink(path)
+    folder = os.path.dirname(path)
+    if folder.endswith((".service.d", ".socket.d")) and not os.listdir(folder):  # It was made for this drop-in.
+        os.rmdir(folder)
+
+
 def main() -> None:
     arguments = {
         "content": {"type": "dict", "default": {}},
+        "private": {"type": "bool", "default": False},
         "owned": {"type": "list", "elements": "str", "default": []},
     }
     module = AnsibleModule(arguments, supports_check_mode=True, no_log=True)
-    wanted: dict[str, str | None] = {
+    wanted: Dict[str, Optional[str]] = {
         path: None for pattern in module.params["owned"] for path in glob.glob(pattern, recursive=True)
     }
     wanted.update({path: text or None for path, text in module.params.pop("content").items()})
@@ -67,13 +78,13 @@ def main() -> None:
     for path, after in sorted(wanted.items()):
         try:
             before = _text(path)
-            if before == after and (after is None or os.stat(path).st_mode & 0o7777 == _mode(after)):
+            if before == after and (after is None or os.stat(path).st_mode & 0o7777 == _mode(module, after)):
                 continue
             diff.append({"before_header": path, "after_header": path, "before": before or "", "after": after or ""})
             if module.check_mode:
                 continue
             if after is None:
-                os.unlink(path)
+                _remove(path)
             else:
                 _write(module, path, after)
         except OSError as error:

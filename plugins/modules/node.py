@@ -1,7 +1,5 @@
 """Runs a task of rdmakit's own Python package on a node, without installing it."""
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: node
 short_description: Run a task of rdmakit's Python package on a node
@@ -19,9 +17,8 @@ options:
     type: str
     required: true
   python:
-    description: The interpreter that the distribution's pyverbs serves.
+    description: The interpreter. By default it is the system's, or a newer one if that is too old.
     type: path
-    required: true
   installed:
     description: The folder in which the package may be installed.
     type: path
@@ -36,6 +33,7 @@ import zipfile
 
 from ansible.module_utils.basic import AnsibleModule
 
+_PLATFORM_PYTHON = "/usr/libexec/platform-python3.6"
 _START = "import sys; sys.path.insert(0, sys.argv[1]); import rdmakit.deploy.__main__"
 
 
@@ -52,13 +50,27 @@ def _is_installed(bundle: bytes, folder: str) -> bool:
     return True
 
 
+def _find_python() -> str:
+    """Return the system's Python or, as on Enterprise Linux 8, a newer one that stands beside it."""
+    for path in ("/usr/bin/python3", *(f"/usr/bin/python3.{minor}" for minor in range(9, 15))):
+        minor = os.path.realpath(path).rpartition("3.")[2]
+        if os.access(path, os.X_OK) and (not minor.isdigit() or int(minor) >= 9):
+            return path
+    return ""
+
+
 def main() -> None:
     text, path = {"type": "str", "required": True}, {"type": "path", "required": True}
-    arguments = {"request": {**text, "no_log": True}, "bundle": text, "python": path, "installed": path}
+    arguments = {"request": {**text, "no_log": True}, "bundle": text, "python": {"type": "path"}, "installed": path}
     module = AnsibleModule(arguments, supports_check_mode=True, no_log=True)
-    python, source = module.params["python"], module.params["installed"]
-    if not os.access(python, os.X_OK):
-        module.fail_json(msg=f"{python} does not exist: install Python 3.9 or newer, or set rdmakit_python.")
+    python, source = module.params["python"] or _find_python(), module.params["installed"]
+    if not python or not os.access(python, os.X_OK):
+        problem = f"{python} does not exist" if python else "This node has no Python 3.9 or newer"
+        module.fail_json(
+            msg=f"{problem}: install one, or set rdmakit_python.",
+            needs_python=not python,
+            enterprise_linux_8=os.path.exists(_PLATFORM_PYTHON),
+        )
     bundle = base64.b64decode(module.params.pop("bundle"))
     if not _is_installed(bundle, source):
         source = os.path.join(module.tmpdir, "rdmakit.zip")

@@ -67,6 +67,10 @@ def read(task_vars: Mapping[str, Any], template: Callable[[object], object]) -> 
     if result.error_messages:
         raise InputError("; ".join(result.error_messages))
     values = {name.removeprefix(PREFIX): value for name, value in result.validated_parameters.items()}
+    managers = list(task_vars["groups"].get("rdmakit_subnet_managers", ()))
+    values["manages_subnet"] = task_vars["inventory_hostname"] in managers
+    if values["manages_subnet"] and values["sm_priority"] is None:
+        values["sm_priority"] = max(1, 14 - managers.index(task_vars["inventory_hostname"]))
     settings.parse(node_settings(values))
     for name, most in (("mesh_port", 65535), ("check_timeout", 86400), ("mesh_timeout", 86400)):
         if not 0 < values[name] <= most:

@@ -9,23 +9,35 @@ from support.lab import Lab
 
 
 @pytest.fixture(scope="session")
-def lab(tmp_path_factory):
-    # RDMAKIT_TEST_LAB names a lab folder to keep, so that its `bare` and `installed` states serve the next run too.
+def labs(tmp_path_factory):
+    """Yield a function that gives the lab of a shape, with a saved state `bare`. Only one lab runs at a time."""
+    # RDMAKIT_TEST_LAB names a folder to keep, so that the saved states in it serve the next run too.
     kept = os.environ.get("RDMAKIT_TEST_LAB")
-    lab = Lab(Path(kept) if kept else tmp_path_factory.mktemp("lab"))
-    try:
+    folder = Path(kept) if kept else tmp_path_factory.mktemp("labs")
+    made = {}
+
+    def get(suite="bookworm", nodes=2, rails=1):
+        lab = made.setdefault((suite, nodes, rails), Lab(folder / f"{suite}-{nodes}x{rails}"))
+        for other in made.values():
+            if other is not lab:
+                other("down")
         if not (lab.home / "saved/bare").exists():
-            lab("up", "--nodes", "2")
+            lab("up", "--suite", suite, "--nodes", nodes, "--rails", rails)
             lab("save", "bare")
-        yield lab
+        return lab
+
+    try:
+        yield get
     finally:
-        lab("down")
+        for lab in made.values():
+            lab("down")
         if not kept:
-            shutil.rmtree(lab.home)
+            shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="session")
-def first_site(lab):
+def first_site(labs):
+    lab = labs()
     lab("restore", "bare")
     play = lab.play("site").succeeded()
     lab("save", "installed")
@@ -33,13 +45,15 @@ def first_site(lab):
 
 
 @pytest.fixture
-def bare(lab):
+def bare(labs):
+    lab = labs()
     lab("restore", "bare")
     return lab
 
 
 @pytest.fixture
-def installed(lab, request):
+def installed(labs, request):
+    lab = labs()
     if not (lab.home / "saved/installed").exists():
         request.getfixturevalue("first_site")
     lab("restore", "installed")

@@ -8,7 +8,7 @@ DROP = (
 
 
 def stock_tool_passes(lab, kind):
-    tool = f"timeout 20 ibv_{kind}_pingpong -d rxe0 -g 1 -s 1024 -n 100 -e"
+    tool = f"timeout 12 ibv_{kind}_pingpong -d rxe0 -g 1 -s 1024 -n 100 -e"
     done = lab.together({"n1": tool, "n2": f"sleep 3; {tool} n1"})
     return all(one.returncode == 0 for one in done.values())
 

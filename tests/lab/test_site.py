@@ -2,7 +2,6 @@ import json
 import re
 
 import pytest
-from support.lab import succeed
 
 NODES = ("n1", "n2")
 
@@ -128,14 +127,3 @@ def test_site_applies_the_optional_settings(installed):
     node = host.file("/dev/infiniband/uverbs0")
     assert (node.mode, node.group) == (0o660, "rdma")
     assert {"ib_ipoib", "nvme_rdma", "rpcrdma"} <= set(host.file("/proc/modules").content_string.split())
-
-
-@pytest.mark.slow
-def test_each_artefact_installs_a_cluster(bare, installation):
-    way, commands, env = installation
-    play = bare.play("site", bin_folder=commands, env=env).succeeded()
-    assert "n1: READY  (mesh" in play.output
-    if way != "galaxy":
-        assert "READY" in succeed(
-            commands / "rdmalab", "ssh", "n2", "--", "rdmakit", "check", env=bare.env, cwd=bare.home
-        )

@@ -8,13 +8,13 @@ from .lab import ROOT, succeed
 WAYS = ("wheel", "git", "galaxy")
 
 
-def install(way, dist, folder):
+def install(way, dist, folder, ansible="ansible-core"):
     """Return the folder of the installed commands, and the environment to run them in."""
     succeed(sys.executable, "-m", "venv", folder / "venv")
     commands = folder / "venv/bin"
     env = {"ANSIBLE_COLLECTIONS_PATH": str(folder / "collections")}
     if way == "galaxy":
-        succeed(commands / "pip", "install", "-q", "ansible-core")
+        succeed(commands / "pip", "install", "-q", ansible)
         succeed(commands / "ansible-galaxy", "collection", "install", *dist.glob("*.tar.gz"), env=env)
     elif way == "wheel":
         succeed(commands / "pip", "install", "-q", *dist.glob("*.whl"))

@@ -16,6 +16,7 @@ OWN=$(ip -o -4 addr show eth1 | awk '{print $4}')
 USER, UNIT = ("--user", "u"), ("--unit", "job")
 ROOMY = "LimitMEMLOCK=infinity"
 NAMED_UNIT = {"rdmakit_memlock_units": ["job"]}
+MANAGED_ADDRESS = {"rdmakit_interfaces": [{"name": "eth1", "address": "192.168.77.{{ inventory_hostname[1:] }}/24"}]}
 TWO_PORTS = """expect '{"ports": [{"device": "rxe0"}, {"device": "rxe1"}]}'"""
 
 
@@ -127,8 +128,14 @@ FAULTS = [
         variables=NAMED_UNIT,
     ),
     listed("link down", "ip link set eth1 down", {"port.state": "ip link set eth1 up"}),
-    listed("address gone", "ip -4 addr flush dev eth1", {"address.ip": "eth1 lacks an IP address"}),
-    listed("UDP 4791 dropped", "drop 'udp dport 4791'", {"address.firewall": "4791"}),
+    listed(
+        "address gone",
+        """ip -4 addr flush dev eth1; expect '{"ports": [{"device": "rxe0", "netdev": "eth1", "address": true, "managed": true}]}'""",
+        {"address.ip": "eth1 lacks"},
+        "network",
+        variables=MANAGED_ADDRESS,
+    ),
+    listed("UDP 4791 dropped", "drop 'udp dport 4791'", {"address.firewall": "4791"}, "network"),
     listed(
         "two faults in two layers",
         f"rm /etc/libibverbs.d/rxe.driver; {blacklist('rdma_ucm')}",
@@ -168,6 +175,14 @@ FAULTS = [
         "echo 'install rdma-cm /bin/true' >/etc/modprobe.d/y.conf; rmmod $(ls /sys/module/rdma_cm/holders) rdma_cm",
         {"module.loadable": "y.conf"},
     ),
+    Fault(
+        "blacklisted under /usr/lib",
+        "echo 'blacklist rdma-ucm' >/usr/lib/modprobe.d/y.conf; rmmod rdma_ucm",
+        {"module.loadable": "y.conf"},
+        "modules",
+    ),
+    Fault("device folder closed", "chmod 700 /dev/infiniband", {"device.access": "folder"}, "limits"),
+    Fault("libnl gone", "rm $L/libnl-route-3.so.200*; ldconfig", {"library.loadable": "libnl-route"}),
     Fault("module file empty", "rmmod rdma_ucm; : >$(modinfo -n rdma_ucm)", {"module.loadable": "is empty"}),
     Fault(
         "driver blacklisted and gone",
@@ -266,11 +281,13 @@ FAULTS = [
             "add rule inet f c tcp dport 22 accept'"
         ),
         {"address.firewall": "policy"},
+        "network",
     ),
     Fault(
         "firewall that drops outgoing RoCE",
         "drop 'oifname eth1 udp dport 4000-5000' output",
         {"address.firewall": "4791"},
+        "network",
     ),
     Fault("multicast dropped", "drop 'ip daddr 224.0.0.0/4'", {"traffic.multicast": "224.0.0.0/4"}),
     Fault(

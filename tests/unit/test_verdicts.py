@@ -97,3 +97,9 @@ def test_the_gid_to_use_is_reported_wherever_it_stands():
 def test_strict_makes_a_warning_fail():
     result = judge(facts(infiniband(), infiniband("mlx5_1", **DOWN)))
     assert replace(result, strict=True).verdict == "not-ready"
+
+
+def test_a_fault_excused_on_a_spare_device_does_not_hide_it_on_an_expected_one():
+    closed = node_file(user_error="EACCES")
+    found = facts(roce(uverbs=closed), roce("mlx5_1", uverbs=closed))
+    assert only(judge(found, {"ports": [{"device": "mlx5_1"}]}), "fail").subject == "mlx5_1"

@@ -35,6 +35,7 @@ class ExpectedPort:
     address: Union[bool, str] = False
     pkeys: tuple[str, ...] = ()
     rail: Optional[str] = None
+    managed: bool = False  # The network role sets up its interface.
 
     @property
     def name(self) -> str:

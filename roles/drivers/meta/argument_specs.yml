@@ -28,7 +28,11 @@ argument_specs:
           such as ibp12s0. Unset, the distribution decides; Debian's rdma-core renames them.
         type: str
         choices: [kernel, pci]
+      rdmakit_fixed_device_names:
+        description: Names by PCI address, from the next boot on. Other adapters are named as `rdmakit_device_names` says.
+        type: dict
+        default: {}
       rdmakit_allow_reboot:
-        description: Whether a playbook may reboot a node. Neither `site` nor `verify` ever needs to.
+        description: Whether a playbook may reboot a node. None of them needs to.
         type: bool
         default: false

@@ -3,7 +3,7 @@
   rdmakit.stack.files:
     content: "{{ dict(__rdmakit_plan.limits.drop_ins | product([__rdmakit_drop_in])) }}"
     owned:
-      - /etc/systemd/system/*.d/zz-rdmakit-memlock.conf
+      - /etc/systemd/system/*.d/zzzz-rdmakit-memlock.conf
   vars:
     __rdmakit_drop_in: "{{ lookup('ansible.builtin.template', 'memlock.conf.j2') }}"
   register: __rdmakit_drop_ins

@@ -1,4 +1,19 @@
 ---
 - name: Work out what the node needs
   rdmakit.stack.survey:
+  register: __rdmakit_survey
+  failed_when: __rdmakit_survey is failed and not __rdmakit_survey.needs_python | default(false)
   tags: always
+
+# Enterprise Linux 8 comes with Python 3.6 alone, under which the survey cannot run.
+- name: Bring a Python that is new enough
+  when: __rdmakit_survey.needs_python | default(false)
+  tags: always
+  block:
+    - name: Install Python 3.9
+      ansible.builtin.dnf:
+        name: python39
+      when: __rdmakit_survey.enterprise_linux_8
+
+    - name: Work out what the node needs, with that Python
+      rdmakit.stack.survey:

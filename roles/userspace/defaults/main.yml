@@ -1,3 +1,4 @@
 ---
 rdmakit_headers: false
 rdmakit_extra_packages: []
+rdmakit_package_versions: {}

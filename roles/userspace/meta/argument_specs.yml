@@ -18,3 +18,9 @@ argument_specs:
         type: list
         elements: str
         default: []
+      rdmakit_package_versions:
+        description: >-
+          Versions by package name, as quoted text that may have `*`. They are installed, by a downgrade if need be.
+          Under apt they are also pinned against later upgrades.
+        type: dict
+        default: {}

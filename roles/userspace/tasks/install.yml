@@ -1,29 +1,41 @@
 ---
-- name: Finish an install that was interrupted
-  ansible.builtin.command: dpkg --configure --pending
-  environment:
-    DEBIAN_FRONTEND: noninteractive
-  when: __rdmakit_plan.userspace.finish_dpkg
-  changed_when: true
-  failed_when: false  # A half-unpacked package cannot be configured. apt mends that, or says why not.
+# The subnet_manager role uses this too. __rdmakit_packages is what to install.
 
 # A bare node may have no package lists, and check mode must not fetch them.
 - name: Show the packages that would be installed
   ansible.builtin.debug:
-    msg: "{{ __rdmakit_plan.userspace.install }}"
-  when: ansible_check_mode and __rdmakit_plan.userspace.install | length > 0
+    msg: "{{ __rdmakit_packages }}"
+  when: ansible_check_mode and __rdmakit_packages | length > 0
   changed_when: true
 
-- name: Install the missing packages
-  when: not ansible_check_mode and __rdmakit_plan.userspace.install | length > 0
-  block:
-    - name: Install packages without starting their services
-      ansible.builtin.apt:
-        name: "{{ __rdmakit_plan.userspace.install }}"
-        install_recommends: false
-        fail_on_autoremove: true
-        update_cache: true
-        policy_rc_d: 101
+- name: Note which packages the node has, for uninstall
+  rdmakit.stack.files:
+    content: "{{ {__rdmakit_plan.ledger.path: __rdmakit_plan.ledger.opened | string} }}"
+  when: not ansible_check_mode and __rdmakit_packages | length > 0
+  diff: false
 
-    - name: Survey the node with its new packages
-      rdmakit.stack.survey:
+- name: Install packages with apt
+  ansible.builtin.apt:
+    name: "{{ __rdmakit_packages }}"
+    install_recommends: false
+    fail_on_autoremove: true
+    allow_downgrade: "{{ __rdmakit_plan.userspace.pins | length > 0 }}"
+    update_cache: true
+  when: not ansible_check_mode and __rdmakit_packages | length > 0 and __rdmakit_plan.family == 'debian'
+
+- name: Install packages with dnf
+  ansible.builtin.dnf:
+    name: "{{ __rdmakit_packages }}"
+    install_weak_deps: false
+    allow_downgrade: "{{ __rdmakit_plan.userspace.pins | length > 0 }}"
+  when: not ansible_check_mode and __rdmakit_packages | length > 0 and __rdmakit_plan.family == 'el'
+
+- name: Survey the node with its new packages
+  rdmakit.stack.survey:
+  when: not ansible_check_mode and (__rdmakit_packages | length > 0 or __rdmakit_plan.userspace.finish_dpkg)
+
+- name: Note which packages were added
+  rdmakit.stack.files:
+    content: "{{ {__rdmakit_plan.ledger.path: __rdmakit_plan.ledger.closed | string} }}"
+  when: __rdmakit_plan.ledger.is_open
+  diff: false

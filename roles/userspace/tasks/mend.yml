@@ -18,14 +18,19 @@
   loop: "{{ __rdmakit_plan.userspace.open_up }}"
   register: __rdmakit_opened
 
-- name: Install damaged packages again  # noqa: command-instead-of-module (the apt module cannot reinstall)
-  ansible.builtin.command:
-    argv: "{{ __rdmakit_reinstall + __rdmakit_plan.userspace.reinstall }}"
-  environment:
-    DEBIAN_FRONTEND: noninteractive
+- name: Install damaged packages again
   when: __rdmakit_plan.userspace.reinstall | length > 0
-  changed_when: true
-  register: __rdmakit_reinstalled
+  block:
+    - name: Reinstall from the package lists that the node has
+      ansible.builtin.import_tasks: reinstall.yml
+  rescue:
+    - name: Refresh the package lists
+      ansible.builtin.command:
+        argv: "{{ __rdmakit_commands[__rdmakit_plan.family].refresh }}"
+      changed_when: true
+
+    - name: Reinstall from the new lists
+      ansible.builtin.import_tasks: reinstall.yml
 
 - name: Rebuild the loader's cache
   ansible.builtin.command: ldconfig

@@ -1,3 +1,2 @@
 ---
 rdmakit_expect: {}
-rdmakit_python: /usr/bin/python3

@@ -10,6 +10,7 @@ argument_specs:
         type: dict
         default: {}
       rdmakit_python:
-        description: The node's interpreter for the verifier. It must be the one that the distribution's pyverbs serves.
+        description: >-
+          The node's interpreter for the verifier, which should be the one that the distribution's pyverbs serves.
+          Unset, it is /usr/bin/python3 or, where that is older than 3.9, a newer one beside it.
         type: str
-        default: /usr/bin/python3

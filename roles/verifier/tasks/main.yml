@@ -6,7 +6,7 @@
 
 - name: Byte-compile it, which halves its start-up  # noqa: no-handler
   ansible.builtin.command:
-    argv: ["{{ __rdmakit_values.python }}", -I, -m, compileall, -q, "{{ __rdmakit_installed.folder }}"]
+    argv: ["{{ __rdmakit_plan.python }}", -I, -m, compileall, -q, "{{ __rdmakit_installed.folder }}"]
   when: __rdmakit_installed is changed
   changed_when: true
 

@@ -55,7 +55,8 @@ def _expected_address(case: Case, device: Device, port: Port) -> Finding:
         f"ip addr add {'ADDRESS/PREFIX' if wanted.address is True else quote(str(wanted.address))} dev "
         f"{quote(name or 'INTERFACE')}"
     )
-    return Finding("fail", port.name, f"{name} has {', '.join(found) or 'no routable address'}", cause, fix)
+    observed = f"{name} has {', '.join(found) or 'no routable address'}"
+    return Finding("fail", port.name, observed, cause, fix, "network" if wanted.managed else "")
 
 
 @check("address.ip")

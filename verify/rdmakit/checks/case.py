@@ -123,11 +123,18 @@ class Case:
     def ip(self, device: Device, port: Port) -> str | None:
         return ip_address(device, port, next(iter(self.gids(device, port)), None), self.facts.network)
 
+    def unit_settings(self, *keys: str) -> str:
+        """Return those of the workload's settings that are in force, as a unit file has them."""
+        properties = next((unit.properties for unit in self.facts.units if self.workload == f"unit {unit.name}"), {})
+        return ", ".join(
+            f"{key}={value}" for key in keys for value in properties.get(key, ()) if value not in ("", "no", "auto")
+        )
+
     def install_command(self, *parts: str, again: bool = False) -> str:
         """Return the command that installs parts of the stack, or installs them again."""
         system = self.facts.system
         family, names = family_of(system.os_ids), package_names(system.os_ids, system.os_version)
-        if family is None:
+        if family is None or not all(names[part] for part in parts):
             return f"{'reinstall' if again else 'install'} the distribution's packages of rdma-core"
         packages = shlex.join(dict.fromkeys(names[part] for part in parts))
         return f"{family.reinstall} {packages}" if again else f"{family.manager} install {packages}"

@@ -20,7 +20,20 @@ Broken = dict[str, tuple[tuple[str, str], ...]]
 
 # The files that hold checks. Within a layer, their checks run in this order.
 _FILES = (
-    *("pci", "module", "stack", "device", "library", "provider", "limits", "port", "link", "counters", "manager"),
+    *(
+        "pci",
+        "module",
+        "stack",
+        "device",
+        "nodes",
+        "library",
+        "provider",
+        "limits",
+        "port",
+        "link",
+        "counters",
+        "manager",
+    ),
     *("kernel_log", "address", "routes", "firewall", "traffic"),
 )
 # Loopback never reaches the wire, so traffic that works can prove only these layers' rules wrong.
@@ -87,13 +100,20 @@ def _reason(case: Case, answers: Iterable[Finding], broken: Broken) -> list[Find
     findings: list[Finding] = []
     for answer in answers:
         finding = _overruled(answer, proven)
+        if finding.status == "fail" and finding.layer in ("pci", "module") and "/" in finding.observed:
+            same = (f"obstacle:{finding.observed}",)  # One line or file in the way of two modules is one cause.
+            finding = replace(finding, needs=finding.needs + same, breaks=finding.breaks + same)
         roots = tuple(dict.fromkeys(root for label in finding.needs for root in broken.get(label, ())))
         if roots and finding.status in ("fail", "unknown"):
             finding = replace(finding, status="blocked", blocked_by=roots, observed="", cause="", fix="", repair_tag="")
         elif finding.status in ("fail", "warn"):
             roots = ((finding.check, finding.subject),)
         if finding.status in ("fail", "warn", "blocked"):
+            # A fault that is excused on a device that does not count must not hide the same fault on one that does.
+            spare = finding.owner and not case.counts(finding.owner) and finding.layer != "provider"
             for label in finding.breaks:
+                if spare and finding.owner not in label:
+                    continue
                 broken[label] = tuple(dict.fromkeys((*broken.get(label, ()), *roots)))
         findings.append(_excused(case, finding))
     return findings

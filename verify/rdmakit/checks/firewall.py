@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from shlex import quote
+from shlex import join
 
 from ..facts.model import FirewallChain, FirewallRule, FirewallTest
 from ..findings import Finding
@@ -88,12 +88,44 @@ def _verdicts(
                 yield certain, chain, next(iter(aimed or ([] if by_policy else rules)), None)
 
 
-def _finding(subject: str, netdev: str, certain: bool, chain: FirewallChain, rule: FirewallRule | None) -> Finding:
+def opening_command(chain: FirewallChain, netdev: str) -> list[str]:
+    """Return the command that lets RoCE pass a chain, on one interface only."""
     program, _, table = chain.table.partition(" ")
+    inward, port = chain.hook in _HOOKS["iif"], str(ROCE_PORT)
     if program.startswith("iptables"):
-        fix = f"{program} -t {quote(table)} -I {quote(chain.name)} -p udp --dport {ROCE_PORT} -j ACCEPT"
-    else:
-        fix = f"nft insert rule {quote(program)} {quote(table)} {quote(chain.name)} udp dport {ROCE_PORT} accept"
+        return [
+            program,
+            "-t",
+            table,
+            "-I",
+            chain.name,
+            "-i" if inward else "-o",
+            netdev,
+            "-p",
+            "udp",
+            "--dport",
+            port,
+            "-j",
+            "ACCEPT",
+        ]
+    return [
+        "nft",
+        "insert",
+        "rule",
+        program,
+        table,
+        chain.name,
+        "iifname" if inward else "oifname",
+        f'"{netdev}"',
+        "udp",
+        "dport",
+        port,
+        "accept",
+    ]
+
+
+def _finding(subject: str, netdev: str, certain: bool, chain: FirewallChain, rule: FirewallRule | None) -> Finding:
+    fix = join(opening_command(chain, netdev))
     what = rule.text if rule else f"the policy of chain {chain.name} in {chain.table}"
     cause = (
         f"The firewall {'drops' if certain else 'may drop'} UDP port {ROCE_PORT} on {netdev}, "
@@ -105,9 +137,22 @@ def _finding(subject: str, netdev: str, certain: bool, chain: FirewallChain, rul
         f"dropped by {what}",
         cause,
         fix,
+        "network",
         breaks=(f"firewall:{subject}",) if certain else (),
         owner=subject,
     )
+
+
+def drops(
+    chains: tuple[FirewallChain, ...], netdev: str, address: str
+) -> list[tuple[bool, FirewallChain, FirewallRule | None]]:
+    """Return what drops RoCE packets between an interface's address, given with its prefix, and its subnet."""
+    own = address.partition("/")[0]
+    # Each sender has a source port of its own, so connection tracking sees no packet as a reply.
+    shared = {"family": "ipv4", "protocol": "udp", "dport": str(ROCE_PORT), "state": "new"}
+    inward = {**shared, "iif": netdev, "oif": "", "saddr": address, "daddr": own}
+    outward = {**shared, "iif": "", "oif": netdev, "saddr": own, "daddr": address}
+    return [*_verdicts(chains, inward, "iif"), *_verdicts(chains, outward, "oif")]
 
 
 @check("address.firewall")
@@ -117,18 +162,11 @@ def firewall(case: Case) -> Iterator[Finding]:
         netdev, own = case.facts.network.netdev(port.netdev), case.ip(device, port)
         if device.provider != "rxe" or netdev is None or own is None or ":" in own:
             continue
+        address = next((f"{own}/{found.prefix}" for found in netdev.addresses or () if found.address == own), own)
         if case.facts.firewall is None:
-            yield Finding(
-                "unknown", port.name, "the firewall's rules cannot be read; that needs root, and nft", advisory=True
-            )
-            continue
-        subnet = next((f"{own}/{found.prefix}" for found in netdev.addresses or () if found.address == own), own)
-        # Each sender has a source port of its own, so connection tracking sees no packet as a reply.
-        shared = {"family": "ipv4", "protocol": "udp", "dport": str(ROCE_PORT), "state": "new"}
-        inward = {**shared, "iif": netdev.name, "oif": "", "saddr": subnet, "daddr": own}
-        outward = {**shared, "iif": "", "oif": netdev.name, "saddr": own, "daddr": subnet}
-        drops = [*_verdicts(case.facts.firewall, inward, "iif"), *_verdicts(case.facts.firewall, outward, "oif")]
-        if drops:
-            yield _finding(port.name, netdev.name, *max(drops, key=lambda drop: drop[0]))
+            observed = "the firewall's rules cannot be read; that needs root, and nft"
+            yield Finding("unknown", port.name, observed, advisory=True)
+        elif found := drops(case.facts.firewall, netdev.name, address):
+            yield _finding(port.name, netdev.name, *max(found, key=lambda drop: drop[0]))
         else:
             yield Finding("pass", port.name, f"UDP {ROCE_PORT} is open")

@@ -107,6 +107,18 @@ def _library(case: Case, userspace: Userspace, library: Library) -> Finding:
     picked = library.copies[0]
     if harm := harmful_shadow(userspace, library):
         return _shadowed(library, harm)
+    needed, _, complaint = (picked.load_error or "").partition(": ")
+    if complaint and not any(own in needed for own in ("libibverbs", name)):
+        cause = f"{name} needs the library {needed}, which is missing or damaged."
+        return Finding(
+            "fail",
+            name,
+            _fault(picked),
+            cause,
+            f"reinstall the package of {quote(needed)}",
+            needs=(needed,),
+            breaks=(needed,),
+        )
     if _fault(picked):
         return Finding(
             "fail",
@@ -134,11 +146,11 @@ def loadable(case: Case) -> Iterator[Finding]:
     userspace = case.facts.userspace
     if userspace is None:
         why = case.facts.problems.get("the libraries")
-        yield Finding("unknown", "libraries", f"reading them {why}" if why else "the capture holds no libraries")
+        yield Finding("unknown", "libraries", "they could not be read" if why else "the capture holds no libraries")
         return
     for library in userspace.libraries:
         finding = _library(case, userspace, library)
-        breaks = (library.name,) if finding.status != "warn" else ()
+        breaks = (library.name, *finding.breaks) if finding.status != "warn" else ()
         if library.name == "libibumad" and not (
             case.expectation.subnet_manager or "ib_umad" in case.expectation.modules
         ):
@@ -149,7 +161,7 @@ def loadable(case: Case) -> Iterator[Finding]:
         follows = (
             library.name == "librdmacm" and library.copies and "libibverbs" in (library.copies[0].load_error or "")
         )
-        yield replace(finding, needs=("libibverbs",) if follows else (), breaks=breaks)
+        yield replace(finding, needs=("libibverbs",) if follows else finding.needs, breaks=breaks)
 
 
 @check("library.readable")

@@ -78,8 +78,9 @@ def _login(case: Case, subject: str, account: Account, needed: int, measured: in
     if limits.pam_applies is False:
         fix = "echo 'session required pam_limits.so' >> /etc/pam.d/sshd"
         return _too_low(subject, kib, needed, ", as /etc/pam.d/sshd does not use pam_limits", fix)
-    line = f"{rule.domain if rule else '*'} - memlock unlimited"
-    fix = f"echo {quote(line)} >> /etc/security/limits.d/zzz-memlock.conf"
+    fix = "echo '* - memlock unlimited' > /etc/security/limits.d/memlock.conf"
+    if rule:
+        fix = f"sed -i {quote(f'{rule.line.number}c {rule.domain} - memlock unlimited')} {quote(rule.line.file)}"
     finding = _too_low(subject, kib, needed, f", by {where(rule.line)}" if rule else " by default", fix, "limits")
     return replace(finding, needs=("memlock:login",) if not rule or rule.domain == "*" else ())
 
@@ -101,7 +102,7 @@ def _unit(case: Case, unit: Unit, measured: int | None = None, *, exempt: bool =
     folder = quote(f"/etc/systemd/system/{unit.name}.d")
     source = " (LimitMEMLOCK; limits.conf does not apply to units)"
     fix = (
-        f"mkdir -p {folder} && printf '[Service]\\nLimitMEMLOCK=infinity\\n' > {folder}/zzz-memlock.conf && "
+        f"mkdir -p {folder} && printf '[Service]\\nLimitMEMLOCK=infinity\\n' > {folder}/zzzz-memlock.conf && "
         "systemctl daemon-reload"
     )
     if not is_below(kib, needed):

@@ -30,7 +30,7 @@ PROBES = {
         "A private multicast group can be joined through rdma_cm, and a message to it comes back.",
     ),
 }
-CM_NEEDS = ("module:rdma_ucm", "dependency:rdma_ucm", "node:rdma_cm", "librdmacm")
+CM_NEEDS = ("module:rdma_ucm", "dependency:rdma_ucm", "node:rdma_cm", "librdmacm", "addresses")
 _THROUGH_CM = ("rdma_cm", "multicast")
 _MEANINGS = {
     12: "Packets were not acknowledged: the GID, LID, P_Key or MTU is wrong, or the port drops them.",

@@ -18,12 +18,22 @@ def with_soft_devices(found: Expectation, settings: Settings) -> Expectation:
     return replace(found, ports=found.ports or ports)
 
 
+def _with_interface(port: ExpectedPort, settings: Settings) -> ExpectedPort:
+    wanted = next((item for item in settings.interfaces if item.name == port.netdev), None)
+    if wanted is None:
+        return port
+    return replace(port, address=wanted.address or port.address, mtu=port.mtu or wanted.mtu, managed=True)
+
+
 def after_install(settings: Settings, units: Sequence[str]) -> Expectation:
     """Return rdmakit_expect, completed with what the roles were asked to set up."""
     stated = with_soft_devices(settings.expect, settings)
     modules = [name for names in wanted_modules(settings).values() for name in names]
     return replace(
         stated,
+        ports=tuple(_with_interface(port, settings) for port in stated.ports),
+        traffic_class=stated.traffic_class or settings.roce_tos or 0,
+        subnet_manager=stated.subnet_manager or settings.manages_subnet,
         modules=tuple(dict.fromkeys([*modules, *stated.modules])),
         units=tuple(dict.fromkeys([*units, *stated.units])),
         min_memlock_kib=stated.min_memlock_kib

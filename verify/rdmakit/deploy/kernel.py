@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..checks.module import obstacle
@@ -15,6 +15,7 @@ from .settings import Settings, SoftDevice
 class Plan:
     """What a role's tasks act on."""
 
+    packaged: list[str]
     at_boot: list[str] = field(default_factory=list)
     unblock: list[Line] = field(default_factory=list)
     load: list[str] = field(default_factory=list)
@@ -29,8 +30,8 @@ def _add(plan: Plan, facts: Facts, names: Iterable[str], variable: str | None = 
         module = facts.module(name)
         if module.builtin or name in plan.at_boot:
             continue
-        # Packaged configuration and the kernel command line are not ours to edit.
-        editable = [line for line in module.blacklists if line.file.startswith(("/etc/", "/run/"))]
+        # The kernel command line, and what a package ships outside /etc, are not ours to edit.
+        editable = [line for line in module.blacklists if line.number and line.file not in plan.packaged]
         left = replace(module, blacklists=tuple(line for line in module.blacklists if line not in editable))
         blocked = None if module.loaded else obstacle(replace(facts, modules=(left, *facts.modules)), name)
         if blocked and module.path == "":
@@ -55,8 +56,8 @@ def wanted_modules(settings: Settings) -> dict[str, list[str]]:
     }
 
 
-def modules_plan(facts: Facts, settings: Settings) -> Plan:
-    plan = Plan()
+def modules_plan(facts: Facts, settings: Settings, packaged: Sequence[str] = ()) -> Plan:
+    plan = Plan(list(packaged))
     for variable, names in wanted_modules(settings).items():
         _add(plan, facts, names, variable)
     if "rdma_ucm" in settings.modules and facts.module(LEGACY_CM_MODULE).path:
@@ -78,8 +79,8 @@ def _adapter_modules(facts: Facts) -> Iterable[str]:
             yield driver.module
 
 
-def drivers_plan(facts: Facts, settings: Settings) -> Plan:
-    plan = Plan()
+def drivers_plan(facts: Facts, settings: Settings, packaged: Sequence[str] = ()) -> Plan:
+    plan = Plan(list(packaged))
     _add(plan, facts, _adapter_modules(facts))
     devices = {device.name: device for device in facts.devices or ()}
     for soft in settings.soft_devices:

@@ -12,7 +12,7 @@ from ..facts.model import UNLIMITED, DeviceNode, Facts, is_below
 from ..facts.nodes import FOLDER
 from .settings import Settings
 
-LIMITS_FILE = "/etc/security/limits.d/zz-rdmakit.conf"
+LIMITS_FILE = "/etc/security/limits.d/zzzz-rdmakit.conf"
 
 
 @dataclass
@@ -46,7 +46,7 @@ def _memlock(plan: Plan, facts: Facts, settings: Settings) -> None:
         if name not in settings.memlock_exempt
     ]
     names = list(dict.fromkeys(map(units.full_name, settings.memlock_units)))
-    plan.drop_ins = [f"/etc/systemd/system/{name}.d/zz-rdmakit-memlock.conf" for name in names]
+    plan.drop_ins = [f"/etc/systemd/system/{name}.d/zzzz-rdmakit-memlock.conf" for name in names]
     plan.unit_limit = "unlimited" if settings.memlock_kib == UNLIMITED else str(settings.memlock_kib * 1024)
     for unit in map(units.read, names):
         if unit.exists:

@@ -1,5 +1,6 @@
 """The inventory's `rdmakit_*` variables, without the prefix. The roles' argument specs hold the defaults."""
 
+import ipaddress
 import re
 from dataclasses import dataclass
 from typing import Optional
@@ -9,6 +10,9 @@ from ..errors import InputError
 from ..expectation import MODULE_NAME, UNIT_NAME, USER_NAME, Expectation
 from ..facts.model import UNLIMITED
 
+_GUID = "0x[0-9a-fA-F]{16}"
+_PCI_ADDRESS = r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
+_PACKAGE = r"[A-Za-z0-9][\w.+-]*"
 _INTERFACE = r"[A-Za-z0-9_][\w.-]{0,14}"
 _DEVICE = r"[A-Za-z0-9_][\w.-]{0,62}"
 
@@ -23,14 +27,43 @@ class SoftDevice:
 
 
 @dataclass(frozen=True)
+class Interface:
+    """An IPoIB or RoCE interface to set up."""
+
+    name: str
+    address: Optional[str] = None
+    mtu: Optional[int] = None
+    mode: Optional[str] = None
+
+    @property
+    def partition(self) -> Optional[tuple[str, int]]:
+        """The parent and P_Key of a child such as ib0.8001. No VLAN has such a number."""
+        match = re.fullmatch(r"(.+)\.([89a-f][0-9a-f]{3})", self.name)
+        return (match[1], int(match[2], 16)) if match else None
+
+
+@dataclass(frozen=True)
+class Partition:
+    """An InfiniBand partition."""
+
+    name: str
+    pkey: str
+    ipoib: bool
+    full: tuple[str, ...]
+    limited: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Settings:
     """What the node's side needs to know of the inventory."""
 
     stack: Optional[str]
     headers: bool
     extra_packages: tuple[str, ...]
+    package_versions: dict[str, str]
     soft_devices: tuple[SoftDevice, ...]
     device_names: Optional[str]
+    fixed_device_names: dict[str, str]
     modules: tuple[str, ...]
     ipoib: bool
     storage_protocols: tuple[str, ...]
@@ -38,11 +71,50 @@ class Settings:
     memlock_units: tuple[str, ...]
     memlock_exempt: tuple[str, ...]
     device_group: Optional[str]
+    interfaces: tuple[Interface, ...]
+    network_backend: Optional[str]
+    disruptible_interfaces: tuple[str, ...]
+    roce_tos: Optional[int]
+    open_firewall: bool
+    manages_subnet: bool  # The host is in the group rdmakit_subnet_managers.
+    sm_priority: Optional[int]
+    sm_guid: Optional[str]
+    sm_take_over: bool
+    sm_environment: dict[str, str]
+    partitions: tuple[Partition, ...]
     expect: Expectation
 
     @property
     def memlock_kib(self) -> int:
         return UNLIMITED if self.memlock == "unlimited" else int(self.memlock)
+
+
+def _check_numbers(found: Settings) -> None:
+    for what, value, least, most in (
+        ("rdmakit_roce_tos", found.roce_tos, 0, 255),
+        ("rdmakit_sm_priority", found.sm_priority, 0, 15),
+        *((f"the mtu of {item.name} in rdmakit_interfaces", item.mtu, 576, 65520) for item in found.interfaces),
+        # 0x7fff is the default partition, which is always kept.
+        *(
+            (f"the low 15 bits of {item.pkey} in rdmakit_partitions", int(item.pkey, 16) & 0x7FFF, 1, 0x7FFE)
+            for item in found.partitions
+        ),
+    ):
+        if value is not None and not least <= value <= most:
+            raise InputError(f"{what} must be from {least} to {most}, not {value}")
+
+
+def _check_interfaces(interfaces: tuple[Interface, ...]) -> None:
+    for item in interfaces:
+        if item.partition and all(other.name != item.partition[0] for other in interfaces):
+            raise InputError(f"rdmakit_interfaces has {item.name}, so it must list its parent {item.partition[0]} too")
+        try:
+            if item.address is not None and str(ipaddress.IPv4Interface(item.address)) != item.address:
+                raise ValueError
+        except ValueError:
+            raise InputError(
+                f"rdmakit_interfaces gives {item.name} the address {item.address!r}; write it as 10.0.0.1/24"
+            ) from None
 
 
 def parse(values: dict[str, object]) -> Settings:
@@ -51,9 +123,30 @@ def parse(values: dict[str, object]) -> Settings:
     found = records.load(Settings, values, "the rdmakit_ variables")
     soft = found.soft_devices
     for variable, pattern, wanted, texts in (
-        ("extra_packages", r"[A-Za-z0-9][\w.+:~=-]*", "a package name", found.extra_packages),
+        ("extra_packages", _PACKAGE, "a package name", found.extra_packages),
+        ("package_versions", _PACKAGE, "a package name", found.package_versions),
+        ("package_versions", r"[0-9][\w.+:~*-]*", "a version", found.package_versions.values()),
         ("soft_devices", _DEVICE, "a device name", [device.name for device in soft]),
         ("soft_devices", _INTERFACE, "an interface name", [device.netdev for device in soft]),
+        ("fixed_device_names", _PCI_ADDRESS, "a PCI address such as 0000:3b:00.0", found.fixed_device_names),
+        ("fixed_device_names", _DEVICE, "a device name", found.fixed_device_names.values()),
+        ("interfaces", _INTERFACE, "an interface name", [item.name for item in found.interfaces]),
+        ("sm_guid", _GUID, 'a port GUID in quotes, such as "0x0002c90300001234"', filter(None, [found.sm_guid])),
+        ("sm_environment", r"[A-Za-z_]\w*", "a variable's name", found.sm_environment),
+        ("sm_environment", r"[\w/.:,+@=-]*", "a plain value", found.sm_environment.values()),
+        ("partitions", r"[A-Za-z][\w-]{0,30}", "a name", [item.name for item in found.partitions]),
+        (
+            "partitions",
+            "0x[0-9a-fA-F]{1,4}",
+            'a P_Key in quotes, such as "0x8001"',
+            [item.pkey for item in found.partitions],
+        ),
+        (
+            "partitions",
+            f"ALL|ALL_CAS|ALL_SWITCHES|SELF|{_GUID}",
+            "a member",
+            [name for item in found.partitions for name in item.full + item.limited],
+        ),
         ("modules", MODULE_NAME, "a module name", found.modules),
         ("memlock", "unlimited|[1-9][0-9]{0,14}", "`unlimited` or a number of KiB", [found.memlock]),
         ("memlock_units", UNIT_NAME, "a unit name", found.memlock_units),
@@ -62,7 +155,14 @@ def parse(values: dict[str, object]) -> Settings:
         for text in texts:
             if not re.fullmatch(pattern, text, re.ASCII):
                 raise InputError(f"rdmakit_{variable} holds {text!r}, which is not {wanted}")
-    for what, keys in (("name", [device.name for device in soft]), ("netdev", [device.netdev for device in soft])):
+    for variable, what, keys in (
+        ("soft_devices", "name", [device.name for device in soft]),
+        ("soft_devices", "netdev", [device.netdev for device in soft]),
+        ("interfaces", "name", [item.name for item in found.interfaces]),
+        ("partitions", "P_Key", [f"{int(item.pkey, 16) & 0x7FFF:#06x}" for item in found.partitions]),
+    ):
         if repeated := next((key for key in keys if keys.count(key) > 1), None):
-            raise InputError(f"rdmakit_soft_devices has the {what} {repeated!r} twice")
+            raise InputError(f"rdmakit_{variable} has the {what} {repeated!r} twice")
+    _check_numbers(found)
+    _check_interfaces(found.interfaces)
     return found

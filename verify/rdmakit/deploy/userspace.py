@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from ..checks.case import Case
 from ..checks.library import folder_of, harmful_shadow
@@ -12,8 +13,8 @@ from ..facts.model import Userspace
 from ..facts.system import file_system
 from ..facts.tree import Tree
 from ..findings import Finding
-from ..knowledge.systems import HEADER_PARTS, package_names
-from .packages import Change, Dpkg
+from ..knowledge.systems import DEBIAN, HEADER_PARTS, family_of, package_names
+from .packages import Change, Database
 from .settings import Settings
 
 _SHARED_FILE_SYSTEMS = (
@@ -30,6 +31,7 @@ _SHARED_FILE_SYSTEMS = (
     "9p",
     "virtiofs",
 )
+PIN_FILE = "/etc/apt/preferences.d/rdmakit.pref"
 _VENDOR_PACKAGES = re.compile(r"mlnx-ofed-kernel.*|mlnx-ofa_kernel.*|doca-ofed.*|efa|efa-config")
 
 
@@ -38,26 +40,41 @@ class Plan:
     """What the role's tasks act on. An empty list skips its task."""
 
     install: list[str] = field(default_factory=list)
+    pins: dict[str, str] = field(default_factory=dict)
+    pin_files: dict[str, str] = field(default_factory=dict)
     finish_dpkg: bool = False
-    moves: list[dict[str, str]] = field(default_factory=list)
+    moves: list[dict[str, object]] = field(default_factory=list)
     reinstall: list[str] = field(default_factory=list)
     open_up: list[str] = field(default_factory=list)
     ldconfig: bool = False
     notes: list[str] = field(default_factory=list)
 
 
-def vendor_stack(database: Dpkg) -> str | None:
+def vendor_stack(database: Database) -> str | None:
     """Return a package that shows the node to have a vendor's stack."""
     return next(filter(_VENDOR_PACKAGES.fullmatch, sorted(database.versions)), None)
 
 
 def wanted_packages(case: Case, settings: Settings) -> list[str]:
     names = package_names(case.facts.system.os_ids, case.facts.system.os_version)
-    return list(dict.fromkeys(name for part, name in names.items() if settings.headers or part not in HEADER_PARTS))
+    return list(
+        dict.fromkeys(name for part, name in names.items() if name and (settings.headers or part not in HEADER_PARTS))
+    )
+
+
+def _to_install(names: list[str], pins: dict[str, str], database: Database) -> list[str]:
+    """Return the packages that are missing, or not at their pinned version."""
+    found = []
+    for name in dict.fromkeys([*names, *pins]):
+        if name in pins and not fnmatchcase(database.versions.get(name, ""), pins[name]):
+            found.append(database.pinned(name, pins[name]))
+        elif name not in database.versions:
+            found.append(name)
+    return found
 
 
 class _Mender:
-    def __init__(self, tree: Tree, database: Dpkg, plan: Plan) -> None:
+    def __init__(self, tree: Tree, database: Database, plan: Plan) -> None:
         self._tree, self._database, self._plan = tree, database, plan
 
     def _shared(self, path: str) -> bool:
@@ -73,7 +90,14 @@ class _Mender:
             self._plan.notes.append(f"{path} {why}, but was left alone: {place}.")
         else:
             free = home and not os.path.lexists(home) and all(move["dest"] != home for move in self._plan.moves)
-            self._plan.moves.append({"src": path, "dest": home if home and free else "", "why": why})
+            self._plan.moves.append(
+                {
+                    "src": path,
+                    "dest": home if free else "",
+                    "why": why,
+                    "packaged": bool(home and self._database.owner(home)),
+                }
+            )
 
     def shadows(self, userspace: Userspace) -> None:
         for library in userspace.libraries:
@@ -100,7 +124,7 @@ def _needed(change: Change, userspace: Userspace) -> bool:
     return not change.path.endswith(".driver") or change.path.endswith(tuple(names))
 
 
-def plan(case: Case, findings: list[Finding], settings: Settings, database: Dpkg, changes: list[Change]) -> Plan:
+def plan(case: Case, findings: list[Finding], settings: Settings, database: Database, changes: list[Change]) -> Plan:
     """Work out the role's changes. Moves come first: reinstalling is planned once nothing is left to move home."""
     tree, result = Tree(), Plan()
     userspace = case.facts.userspace or Userspace()
@@ -110,10 +134,15 @@ def plan(case: Case, findings: list[Finding], settings: Settings, database: Dpkg
             f"This node has a vendor's stack ({vendor}), so the distribution's packages are not installed."
         )
         wanted = []
-    result.install = [
-        name for name in (*wanted, *settings.extra_packages) if name.partition("=")[0] not in database.versions
-    ]
-    result.finish_dpkg = database.interrupted and bool(result.install)
+    result.install = _to_install([*wanted, *settings.extra_packages], settings.package_versions, database)
+    result.pins = dict(settings.package_versions)
+    if family_of(case.facts.system.os_ids) is DEBIAN and (result.pins or tree.exists(PIN_FILE)):
+        stanzas = [
+            f"# Managed by rdmakit.\nPackage: {name}\nPin: version {version}\nPin-Priority: 1001\n"
+            for name, version in result.pins.items()
+        ]
+        result.pin_files = {PIN_FILE: "\n".join(stanzas)}
+    result.finish_dpkg = database.interrupted
 
     mendable = [finding for finding in findings if finding.repair_tag == "userspace"]
     broken = [finding for finding in mendable if finding.status == "fail" or finding.check == "library.pyverbs"]

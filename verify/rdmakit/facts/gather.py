@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -32,14 +32,14 @@ def _host(tree: Tree, expectation: Expectation) -> Iterator[Section]:
     yield "cm_node", nodes.of_connection_manager(tree)
 
 
-def _services(tree: Tree, expectation: Expectation) -> Iterator[Section]:
+def _services(tree: Tree, expectation: Expectation, providers: Sequence[str]) -> Iterator[Section]:
     yield "managers", managers.running(tree)
     yield "manager_guids", managers.configured_guids(tree)
     yield "kernel_log", kernel_log.read(tree)
     if tree.live:
         yield "accounts", tuple(map(limits.account, expectation.users))
         yield "units", tuple(map(units.read, dict.fromkeys(map(units.full_name, expectation.units))))
-    if tree.live and os.geteuid() == 0 and tree.exists("/sys/module/rdma_rxe"):
+    if tree.live and os.geteuid() == 0 and ("rxe" in providers or tree.exists("/sys/module/rdma_rxe")):
         yield "firewall", firewall.read(tree)
 
 
@@ -72,7 +72,7 @@ def _with_user_access(facts: Facts, deadline: float) -> Facts:
     return replace(facts, cm_node=tried(facts.cm_node), devices=found)
 
 
-def gather(tree: Tree, expectation: Expectation, deadline: float, providers: Iterable[str] = ()) -> Facts:
+def gather(tree: Tree, expectation: Expectation, deadline: float, providers: Sequence[str] = ()) -> Facts:
     """Read a node. `providers` are looked for even if no device needs them yet."""
     names = tree.names(devices.CLASS)
     if names is None and tree.live and tree.exists("/sys/class"):
@@ -80,7 +80,7 @@ def gather(tree: Tree, expectation: Expectation, deadline: float, providers: Ite
     jobs: dict[str, Callable[[], Iterable[Section]]] = {
         "the system": partial(_host, tree, expectation),
         "the network and the PCI bus": partial(_buses, tree),
-        "the services": partial(_services, tree, expectation),
+        "the services": partial(_services, tree, expectation, providers),
         "the libraries": partial(_userspace, tree, names or [], providers),
         **{f"/{name}": partial(_device, tree, name, not is_ignored(expectation, name)) for name in names or ()},
     }

@@ -43,7 +43,8 @@ class Loader:
         self.forced = [
             path for path in os.environ.get("LD_LIBRARY_PATH", "").split(":") if path.startswith("/") and tree.live
         ]
-        self.preloaded = os.environ.get("LD_PRELOAD", "").replace(":", " ").split() if tree.live else []
+        preloads = f"{os.environ.get('LD_PRELOAD', '') if tree.live else ''} {tree.text('/etc/ld.so.preload') or ''}"
+        self.preloaded = preloads.replace(":", " ").split()
 
     def _cached(self, name: str) -> Iterator[str]:
         cache, key = self._cache, name.encode() + b"\0"

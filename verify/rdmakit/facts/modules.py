@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from .. import programs
 from . import elf
 from .model import Line, Module
 from .tree import Tree
@@ -63,8 +64,9 @@ def _signed(tree: Tree, path: str) -> bool | None:
         end = tree.data(path, len(_SIGNATURE), -len(_SIGNATURE))
         return None if end is None else end == _SIGNATURE
     packed = tree.data(path, 256 << 20) if path.endswith(".xz") else None
-    if packed is None:
-        return None
+    if packed is None:  # The standard library cannot unpack zstd.
+        code, signer, _ = programs.run(["modinfo", "-F", "signer", path], 5) if tree.live else (None, "", "")
+        return bool(signer.strip()) if code == 0 else None
     import lzma
 
     try:

@@ -42,7 +42,7 @@ def read(tree: Tree, needed_providers: Iterable[str]) -> Userspace | None:
 
     def forced_by(found: tuple[SharedObject, ...]) -> str:
         if found and tree.real(found[0].path) in map(tree.real, loader.preloaded):
-            return "LD_PRELOAD"
+            return "LD_PRELOAD or /etc/ld.so.preload"
         return "LD_LIBRARY_PATH" if found and found[0].path.rpartition("/")[0] in map(tree.real, loader.forced) else ""
 
     if picked:

@@ -43,7 +43,7 @@ DEBIAN = Family(
 )
 ENTERPRISE = Family(
     "el",
-    ("rhel", "fedora", "centos"),
+    ("rhel", "rocky", "almalinux", "fedora", "centos"),
     "dnf",
     "dnf reinstall",
     {
@@ -62,8 +62,24 @@ ENTERPRISE = Family(
 )
 HEADER_PARTS = ("verbs_headers", "cm_headers", "umad_headers")
 
-# (ID, VERSION_ID) in os-release -> package names that differ from the family's. The roles refuse other systems.
-SUPPORTED: dict[tuple[str, str], dict[str, str]] = {("debian", "12"): {}}
+_TIME64 = {"librdmacm": "librdmacm1t64"}
+_EL_RELEASES = {"8": {"pyverbs": ""}, "9": {}, "10": {}}  # Release 8's pyverbs serves Python 3.6 only.
+
+# (ID, release) -> package names that differ from the family's; an empty one is left out.
+# The roles refuse other systems.
+SUPPORTED: dict[tuple[str, str], dict[str, str]] = {
+    ("debian", "11"): {},
+    ("debian", "12"): {},
+    ("debian", "13"): _TIME64,
+    ("ubuntu", "22.04"): {},
+    ("ubuntu", "24.04"): _TIME64,
+    **{(name, release): names for name in ("rhel", "rocky", "almalinux") for release, names in _EL_RELEASES.items()},
+}
+
+
+def system_key(ids: tuple[str, ...], version: str) -> tuple[str, str]:
+    """Return a system's key in SUPPORTED. Enterprise Linux goes by its major release."""
+    return "".join(ids[:1]), version.partition(".")[0] if family_of(ids) is ENTERPRISE else version
 
 
 def family_of(ids: tuple[str, ...]) -> Family | None:
@@ -74,4 +90,4 @@ def family_of(ids: tuple[str, ...]) -> Family | None:
 def package_names(ids: tuple[str, ...], version: str) -> dict[str, str]:
     """Return the package for each part of the stack, or nothing on a system of no known family."""
     family = family_of(ids)
-    return {**family.packages, **SUPPORTED.get((ids[0], version), {})} if family else {}
+    return {**family.packages, **SUPPORTED.get(system_key(ids, version), {})} if family else {}

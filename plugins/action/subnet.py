@@ -1,0 +1,37 @@
+"""The subnet_manager role's steps: `inspect` the node, `guard` against a takeover, and `wait` for the subnet."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...verify.rdmakit.errors import InputError
+from ..plugin_utils.action import Action
+
+
+class ActionModule(Action):
+    def _known_guids(self) -> set[int]:
+        """Return the ports of the inventory's subnet managers: found in this run, or stated."""
+        hosts = [self.task_vars["hostvars"][name] for name in self.task_vars["groups"]["rdmakit_subnet_managers"]]
+        texts = [
+            text
+            for host in hosts
+            for text in (host.get("__rdmakit_subnet", {}).get("guid"), host.get("rdmakit_sm_guid"))
+        ]
+        return {int(str(text), 0) for text in texts if text}
+
+    def _guard(self) -> dict[str, Any]:
+        seen, priority = self.task_vars["__rdmakit_subnet"], self.values["sm_priority"]
+        master = seen["master"]
+        foreign = master and int(master["guid"], 16) not in self._known_guids() and not self.values["sm_take_over"]
+        # The higher priority wins, and between equals the lower GUID.
+        if foreign and (priority, -int(seen["guid"], 16)) > (master["priority"], -int(master["guid"], 16)):
+            raise InputError(
+                f"The subnet has a master that the inventory does not know: {master['guid']}, "
+                f"priority {master['priority']}. With priority {priority} this node would take over from it. "
+                "Lower rdmakit_sm_priority, give that host's rdmakit_sm_guid, or set rdmakit_sm_take_over."
+            )
+        return {"changed": False}
+
+    def act(self) -> dict[str, Any]:
+        step = self._task.args["step"]
+        return self._guard() if step == "guard" else self.on_node("subnet_manager", step=step)

@@ -1,0 +1,41 @@
+---
+argument_specs:
+  main:
+    short_description: Set up IPoIB and RoCE interfaces, now and at boot
+    options:
+      rdmakit_interfaces:
+        description: Interfaces to set up. Those that share a subnet get source routing and ARP settings.
+        type: list
+        elements: dict
+        default: []
+        options:
+          name:
+            description: The interface. A name such as `ib0.8001` makes a child of `ib0` for that P_Key.
+            type: str
+            required: true
+          address:
+            description: An IPv4 address with its prefix.
+            type: str
+          mtu:
+            description: The MTU.
+            type: int
+          mode:
+            description: For IPoIB, `datagram` or `connected`.
+            type: str
+            choices: [datagram, connected]
+      rdmakit_network_backend:
+        description: What to write the configuration for. Unset, it is what the node uses.
+        type: str
+        choices: [NetworkManager, netplan, networkd]
+      rdmakit_disruptible_interfaces:
+        description: Interfaces that may be changed although they carry Ansible's connection or a mounted file system.
+        type: list
+        elements: str
+        default: []
+      rdmakit_roce_tos:
+        description: The type of service for rdma_cm connections on RoCE ports. The probes then use it too.
+        type: int
+      rdmakit_open_firewall:
+        description: Let UDP 4791 through the firewall on the interfaces of soft-RoCE devices, where it is dropped.
+        type: bool
+        default: true

@@ -1,0 +1,47 @@
+---
+argument_specs:
+  main:
+    short_description: Run opensm on the hosts of the group rdmakit_subnet_managers, and nowhere else
+    options:
+      rdmakit_sm_priority:
+        description: From 0 to 15; the highest is master. Unset, the group's first host has 14, its second 13, and so on.
+        type: int
+      rdmakit_sm_guid:
+        description: The GUID of the port to manage from, in quotes. Unset, it is the first InfiniBand port with a link.
+        type: str
+      rdmakit_sm_take_over:
+        description: Allow taking the subnet over from a master that is not in the inventory.
+        type: bool
+        default: false
+      rdmakit_sm_environment:
+        description: Environment variables for opensm and for the tools that look at the subnet, as a simulator needs.
+        type: dict
+        default: {}
+      rdmakit_partitions:
+        description: Partitions beside the default one, of which every port stays a full member.
+        type: list
+        elements: dict
+        default: []
+        options:
+          name:
+            description: Its name.
+            type: str
+            required: true
+          pkey:
+            description: Its P_Key, in quotes.
+            type: str
+            required: true
+          ipoib:
+            description: Whether it gets a broadcast group for IPoIB.
+            type: bool
+            default: true
+          full:
+            description: Its full members, as port GUIDs in quotes, `ALL`, `ALL_CAS`, `ALL_SWITCHES` or `SELF`.
+            type: list
+            elements: str
+            default: []
+          limited:
+            description: Its limited members.
+            type: list
+            elements: str
+            default: []

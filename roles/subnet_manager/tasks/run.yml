@@ -1,0 +1,46 @@
+---
+- name: Keep the package from starting opensm by itself
+  rdmakit.stack.files:
+    content:
+      /etc/systemd/system/opensm.service.d/rdmakit.conf: "{{ lookup('ansible.builtin.template', 'drop-in.conf.j2') }}"
+
+- name: Install opensm
+  ansible.builtin.import_role:
+    name: rdmakit.stack.userspace
+    tasks_from: install.yml
+  vars:
+    __rdmakit_packages: "{{ __rdmakit_plan.subnet_manager.install }}"
+
+# On a bare node, check mode has no tools to look at the subnet with.
+- name: Configure and start opensm
+  when: not ansible_check_mode or __rdmakit_plan.subnet_manager.ours_is_here
+  block:
+    - name: Look for what would make the bind fail, and for the subnet's master
+      rdmakit.stack.subnet:
+        step: inspect
+      register: __rdmakit_subnet
+
+    - name: Refuse to take over from a master that the inventory does not know
+      rdmakit.stack.subnet:
+        step: guard
+
+    - name: Write the configuration
+      rdmakit.stack.files:
+        content:
+          /etc/rdmakit/opensm.conf: "{{ lookup('ansible.builtin.template', 'opensm.conf.j2') }}"
+          /etc/rdmakit/partitions.conf: "{{ lookup('ansible.builtin.template', 'partitions.conf.j2') }}"
+          /etc/systemd/system/rdmakit-opensm.service: "{{ lookup('ansible.builtin.template', 'opensm.service.j2') }}"
+      register: __rdmakit_opensm_files
+
+    - name: Start opensm, one host at a time
+      ansible.builtin.systemd_service:
+        name: rdmakit-opensm.service
+        state: "{{ 'restarted' if __rdmakit_opensm_files is changed or __rdmakit_subnet.stale else 'started' }}"
+        enabled: true
+        daemon_reload: "{{ __rdmakit_opensm_files is changed or __rdmakit_subnet.stale }}"
+      throttle: 1
+
+    - name: Wait until the subnet is up
+      rdmakit.stack.subnet:
+        step: wait
+      when: not ansible_check_mode

@@ -1,0 +1,65 @@
+---
+- name: Validate the variables
+  ansible.builtin.import_role:
+    name: rdmakit.stack.preflight
+    tasks_from: validate.yml
+
+- name: Work out what rdmakit added
+  rdmakit.stack.survey:
+    uninstall: true
+
+- name: Refuse a node that is in use
+  ansible.builtin.fail:
+    msg: "{{ __rdmakit_plan.refusals | join(' ') }}"
+  when: __rdmakit_plan.refusals | length > 0
+
+- name: Stop our units
+  ansible.builtin.systemd_service:
+    name: "{{ item }}"
+    state: stopped
+    enabled: false
+  loop: "{{ __rdmakit_plan.uninstall.units }}"
+
+- name: Remove the packages that were added
+  ansible.builtin.command:
+    argv: "{{ __rdmakit_remove[__rdmakit_plan.family] + __rdmakit_plan.uninstall.packages }}"
+  vars:
+    # Unlike apt and dnf, these refuse to take along a package that depends on one of ours.
+    __rdmakit_remove: {debian: [dpkg, --purge], el: [rpm, --erase]}
+  when: __rdmakit_plan.uninstall.packages | length > 0
+  changed_when: true
+
+- name: Put back the files that were moved
+  rdmakit.stack.relocate:
+    put_back: true
+    quarantine: "{{ __rdmakit_plan.quarantine }}"
+  register: __rdmakit_moved
+
+- name: Rebuild the loader's cache  # noqa: no-handler
+  ansible.builtin.command: ldconfig
+  when: __rdmakit_moved is changed
+  changed_when: true
+
+- name: Enable the blacklist lines again
+  ansible.builtin.replace:
+    path: "{{ item }}"
+    regexp: "^{{ __rdmakit_plan.uninstall.disabled_mark | regex_escape }}"
+    replace: ""
+  loop: "{{ __rdmakit_plan.uninstall.blacklists }}"
+
+- name: Remove our files
+  rdmakit.stack.files:
+    content: "{{ dict((__rdmakit_plan.uninstall.files + [__rdmakit_plan.ledger.path]) | product([''])) }}"
+
+- name: Remove our folders
+  ansible.builtin.file:
+    path: "{{ item }}"
+    state: absent
+  loop: "{{ __rdmakit_plan.uninstall.folders }}"
+
+- name: Report
+  ansible.builtin.import_role:
+    name: rdmakit.stack.preflight
+    tasks_from: notes.yml
+  vars:
+    __rdmakit_notes: "{{ __rdmakit_plan.uninstall.notes }}"

@@ -1,0 +1,79 @@
+"""The network role, under each service that it supports."""
+
+import json
+
+import pytest
+from support import artefacts
+
+pytestmark = pytest.mark.slow
+
+NODES = ("n1", "n2")
+TWO_RAILS_ON_ONE_SUBNET = {
+    "rdmakit_interfaces": [
+        {"name": "eth1", "address": "10.7.0.{{ inventory_hostname[1:] }}/24", "mtu": 4200},
+        {"name": "eth3", "address": "10.7.0.10{{ inventory_hostname[1:] }}/24", "mtu": 4200},
+    ],
+    "rdmakit_roce_tos": 106,
+}
+FIREWALL = (
+    "echo 'table inet f { chain c { type filter hook input priority 0; udp dport 4791 drop; }; }' >/etc/nftables.conf"
+)
+
+
+def assert_both_rails_carry_rdma(lab):
+    for node, report in lab.mesh().items():
+        assert report.checks("pass") == sorted(["mesh.rc", "mesh.uc", "mesh.ud"] * 2), report
+        assert lab.sh(node, "cat /sys/kernel/config/rdma_cm/rxe?/ports/1/default_roce_tos").split() == ["106", "106"]
+        checked = lab.check(node, "--strict", "--level", "quick")
+        assert checked.code == 0, checked
+        assert "10.7.0.10" in json.dumps(checked.document)
+
+
+def test_two_rails_on_one_subnet_last_across_a_reboot_under_networkd(labs, dist, tmp_path):
+    """This is also the full run from the wheel."""
+    commands, env = artefacts.install("wheel", dist, tmp_path)
+    lab = labs(rails=2)
+    lab("restore", "bare")
+    lab.sh("n1", f"{FIREWALL}; systemctl enable --now nftables")
+    play = lab.play("site", variables=TWO_RAILS_ON_ONE_SUBNET, bin_folder=commands, env=env)
+    lab("save", "networkd")
+    assert "n1: READY  (mesh" in play.succeeded().output
+    lab.reboot(*NODES)
+    assert_both_rails_carry_rdma(lab)
+    again = lab.play("site", "--tags", "network", variables=TWO_RAILS_ON_ONE_SUBNET).succeeded()
+    assert [again.count(node, "changed") for node in NODES] == [0, 0]
+
+
+def test_the_same_under_network_manager_and_netplan(labs):
+    """It starts from the state that the test above saved."""
+    lab = labs(rails=2)
+    lab("restore", "networkd")
+    install = (
+        "rm /etc/systemd/network/*-eth[13].network; networkctl reload; ip -4 addr flush eth1; ip -4 addr flush "
+        "eth3; ip rule del pref 4791; ip rule del pref 4792; apt-get -qq install --no-install-recommends"
+    )
+    hands_off = r"mkdir -p /etc/NetworkManager/conf.d; printf '[keyfile]\nunmanaged-devices=interface-name:eth0,interface-name:eth2\n' >/etc/NetworkManager/conf.d/lab.conf"
+    done = lab.together(
+        {
+            "n1": f"{hands_off}; {install} network-manager",
+            "n2": f"{install} netplan.io && echo 'network: {{version: 2}}' >/etc/netplan/site.yaml",
+        }
+    )
+    assert [one.returncode for one in done.values()] == [0, 0], done
+    lab("save", "switched")
+    lab.play("site", "--tags", "network", variables=TWO_RAILS_ON_ONE_SUBNET).succeeded()
+    assert "rdmakit-eth3" in lab.sh("n1", "nmcli connection show --active")
+    assert "netplan-eth3" in lab.sh("n2", "networkctl status eth3")
+    lab.reboot(*NODES)
+    lab.sh("n1", "nm-online --wait-for-startup --quiet")
+    assert_both_rails_carry_rdma(lab)
+    again = lab.play("site", "--tags", "network", variables=TWO_RAILS_ON_ONE_SUBNET).succeeded()
+    assert [again.count(node, "changed") for node in NODES] == [0, 0]
+
+
+def test_a_change_to_the_interface_that_carries_ansibles_connection_is_refused(installed):
+    before = installed.fingerprint("n1")
+    play = installed.play("site", variables={"rdmakit_interfaces": [{"name": "eth0", "mtu": 1400}]})
+    assert play.code != 0
+    assert "asks to change eth0, but it carries Ansible's connection" in play.output
+    assert installed.fingerprint("n1") == before

@@ -1,0 +1,93 @@
+"""Package plans for systems that the lab cannot boot."""
+
+import ast
+from dataclasses import replace
+
+import pytest
+from support.lab import ROOT, succeed
+from support.nodes import facts, roce
+
+from rdmakit.checks.case import Case
+from rdmakit.deploy import userspace
+from rdmakit.deploy.rpm import Rpm
+from rdmakit.deploy.settings import Settings
+from rdmakit.deploy.uninstall import removable
+
+SPEC = """
+Name: {name}
+Version: 48.0
+Release: 1
+Summary: test
+License: MIT
+BuildArch: noarch
+{requires}
+%description
+%install
+mkdir -p %{{buildroot}}/usr/lib64
+echo a >%{{buildroot}}/usr/lib64/{name}.so.1
+%files
+/usr/lib64/{name}.so.1
+"""
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    """A real RPM database, in a folder of its own. No file is installed, so all of them are missing."""
+    folder = tmp_path_factory.mktemp("rpm")
+    for name, requires in (("libibverbs", ""), ("librdmacm", "Requires: libibverbs")):
+        (folder / "x.spec").write_text(SPEC.format(name=name, requires=requires))
+        succeed("rpmbuild", "--define", f"_topdir {folder}", "--dbpath", folder / "db", "-bb", folder / "x.spec")
+    options = ["--dbpath", str(folder / "db")]
+    succeed("rpm", *options, "--install", "--justdb", "--nodeps", "--noscripts", *folder.glob("RPMS/*/*.rpm"))
+    return Rpm(options)
+
+
+def planned(database, ids, version, **changes):
+    found = facts(roce())
+    case = Case(replace(found, system=replace(found.system, os_ids=ids, os_version=version)))
+    settings = Settings(**{**dict.fromkeys(Settings.__dataclass_fields__, ()), "package_versions": {}, **changes})
+    return userspace.plan(case, [], settings, database, [])
+
+
+def test_the_rpm_database_tells_versions_owners_changes_and_needs(database):
+    assert database.versions == {"libibverbs": "48.0-1", "librdmacm": "48.0-1"}
+    assert (database.owner("/usr/lib64/librdmacm.so.1"), database.owner("/usr/lib64/other")) == ("librdmacm", None)
+    assert [(change.path, change.missing) for change in database.changes(["libibverbs"])] == [
+        ("/usr/lib64/libibverbs.so.1", True)
+    ]
+    assert database.needs()["librdmacm"] == {"libibverbs"}
+
+
+@pytest.mark.parametrize(("version", "pyverbs"), [("8.10", False), ("9.4", True), ("10.0", True)])
+def test_enterprise_linux_gets_its_own_names_and_pyverbs_where_it_serves(database, version, pyverbs):
+    install = planned(database, ("rocky", "rhel"), version).install
+    assert {"libibverbs-utils", "librdmacm-utils", "libibumad"} <= set(install)
+    assert ("libibverbs" in install, "python3-pyverbs" in install) == (False, pyverbs)
+
+
+def test_ubuntu_24_04_gets_the_renamed_librdmacm(database):
+    assert "librdmacm1t64" in planned(database, ("ubuntu", "debian"), "24.04").install
+    assert "librdmacm1" in planned(database, ("ubuntu", "debian"), "22.04").install
+
+
+def test_only_a_package_that_misses_its_pin_is_asked_for_by_version(database):
+    install = planned(
+        database, ("rhel",), "9.4", package_versions={"libibverbs": "48.*", "librdmacm": "47.1-2"}
+    ).install
+    assert [name for name in install if name.startswith(("libibverbs-4", "librdmacm-4"))] == ["librdmacm-47.1-2"]
+
+
+def test_a_vendors_stack_is_kept(database, monkeypatch):
+    monkeypatch.setitem(database.versions, "efa", "2.13.0-1")
+    assert planned(database, ("rhel",), "9.4").install == []
+
+
+def test_uninstall_keeps_what_a_later_package_depends_on():
+    needs = {"openmpi": {"librdmacm"}, "librdmacm": {"libibverbs"}, "libibverbs": set(), "perftest": {"libibverbs"}}
+    assert removable(["libibverbs", "librdmacm", "perftest"], needs) == ["perftest"]
+
+
+@pytest.mark.parametrize("module", sorted(ROOT.glob("plugins/modules/*.py")), ids=lambda path: path.name)
+def test_modules_parse_under_enterprise_linux_8s_python(module):
+    tree = ast.parse(module.read_text(), feature_version=(3, 6))
+    assert not [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.module == "__future__"]

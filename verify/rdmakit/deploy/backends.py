@@ -1,0 +1,112 @@
+"""An interface's lasting configuration, as each network service wants it written."""
+
+from __future__ import annotations
+
+import ipaddress
+import json
+import uuid
+from dataclasses import dataclass
+
+from .settings import Interface
+
+MARK = "# Managed by rdmakit.\n"
+PATTERNS = (
+    "/etc/systemd/network/05-rdmakit-*",
+    "/etc/NetworkManager/system-connections/rdmakit-*.nmconnection",
+    "/etc/netplan/90-rdmakit-*.yaml",
+)
+
+
+@dataclass(frozen=True)
+class Link:
+    """An interface, with what follows from the node and from the other interfaces."""
+
+    wanted: Interface
+    infiniband: bool
+    table: int | None  # Its own routing table, if it shares its subnet with another rail.
+    children: tuple[str, ...]
+
+    @property
+    def source(self) -> str:
+        return (self.wanted.address or "").partition("/")[0]
+
+    @property
+    def subnet(self) -> str:
+        return str(ipaddress.IPv4Interface(self.wanted.address).network)
+
+
+def _ini(*sections: tuple[str, list[tuple[str, object]]]) -> str:
+    """Return sections as text, without the settings that are None and the sections that have no other."""
+    lines = {title: [f"{key}={value}\n" for key, value in pairs if value is not None] for title, pairs in sections}
+    return MARK + "\n".join(f"[{title}]\n{''.join(body)}" for title, body in lines.items() if body)
+
+
+def networkd(link: Link) -> dict[str, str]:
+    wanted, stem = link.wanted, f"/etc/systemd/network/05-rdmakit-{link.wanted.name}"
+    network: list[tuple[str, object]] = [("Address", wanted.address), ("ConfigureWithoutCarrier", "yes")]
+    sections: list[tuple[str, list[tuple[str, object]]]] = [
+        ("Match", [("Name", wanted.name)]),
+        ("Link", [("MTUBytes", wanted.mtu), ("RequiredForOnline", "no")]),
+        ("Network", network + [("IPoIB", child) for child in link.children]),
+        ("IPoIB", [("Mode", wanted.mode)]),
+    ]
+    if link.table:
+        sections.append(("Route", [("Destination", link.subnet), ("Scope", "link"), ("Table", link.table)]))
+        sections.append(("RoutingPolicyRule", [("From", link.source), ("Table", link.table), ("Priority", link.table)]))
+    files = {f"{stem}.network": _ini(*sections)}
+    if wanted.partition:
+        files[f"{stem}.netdev"] = _ini(
+            ("NetDev", [("Name", wanted.name), ("Kind", "ipoib")]),
+            ("IPoIB", [("PartitionKey", f"{wanted.partition[1]:#x}")]),
+        )
+    return files
+
+
+def connection_name(name: str) -> str:
+    return f"rdmakit-{name}"
+
+
+def network_manager(link: Link) -> dict[str, str]:
+    wanted, name = link.wanted, connection_name(link.wanted.name)
+    kind = "infiniband" if link.infiniband else "ethernet"
+    parent, pkey = wanted.partition or (None, None)
+    mode = (wanted.mode or "datagram") if link.infiniband else None
+    ipv4: list[tuple[str, object]] = [
+        ("method", "manual" if wanted.address else "disabled"),
+        ("address1", wanted.address),
+    ]
+    if link.table:
+        rule = f"priority {link.table} from {link.source}/32 table {link.table}"
+        ipv4 += [("route1", link.subnet), ("route1_options", f"table={link.table}"), ("routing-rule1", rule)]
+    identity = [
+        ("id", name),
+        ("uuid", uuid.uuid5(uuid.NAMESPACE_OID, name)),
+        ("type", kind),
+        ("interface-name", wanted.name),
+    ]
+    text = _ini(
+        ("connection", [*identity, ("autoconnect-priority", 100)]),
+        (kind, [("mtu", wanted.mtu), ("transport-mode", mode), ("parent", parent), ("p-key", pkey)]),
+        ("ipv4", ipv4),
+        ("ipv6", [("method", "ignore")]),
+    )
+    return {f"/etc/NetworkManager/system-connections/{name}.nmconnection": text}
+
+
+def netplan(link: Link) -> dict[str, str]:
+    wanted = link.wanted
+    settings = {
+        "optional": True,
+        "addresses": wanted.address and [wanted.address],
+        "mtu": wanted.mtu,
+        "infiniband-mode": wanted.mode,
+        "routes": link.table and [{"to": link.subnet, "scope": "link", "table": link.table}],
+        "routing-policy": link.table and [{"from": link.source, "table": link.table, "priority": link.table}],
+    }
+    document = {
+        "network": {"version": 2, "ethernets": {wanted.name: {key: value for key, value in settings.items() if value}}}
+    }
+    return {f"/etc/netplan/90-rdmakit-{wanted.name}.yaml": MARK + json.dumps(document, indent=2) + "\n"}
+
+
+RENDERERS = {"networkd": networkd, "NetworkManager": network_manager, "netplan": netplan}

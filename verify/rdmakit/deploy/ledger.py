@@ -1,0 +1,55 @@
+"""Which packages rdmakit added to a node, so that `uninstall` removes those and no others.
+
+The list of what was there is written before an install starts. So a run that is killed loses nothing:
+the next one finds that list, and closes the entry.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Optional
+
+from .. import files, records
+from ..facts.tree import Tree
+from .packages import Database
+
+PATH = "/var/lib/rdmakit/packages.json"
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The file's content."""
+
+    schema: int = 1
+    added: tuple[str, ...] = ()
+    before: Optional[tuple[str, ...]] = None  # Set while an install is under way.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The file's text before and after an install."""
+
+    path: str
+    opened: str
+    closed: str
+    is_open: bool
+
+
+def _read(tree: Tree) -> Ledger:
+    text = tree.text(PATH, 16 << 20)
+    return Ledger() if text is None else records.load(Ledger, files.parse_json(text, PATH), PATH)
+
+
+def added(tree: Tree, database: Database) -> list[str]:
+    """Return the installed packages that rdmakit added."""
+    found = _read(tree)
+    new = set() if found.before is None else set(database.versions) - set(found.before)
+    return sorted((new | set(found.added)) & set(database.versions))
+
+
+def plan(tree: Tree, database: Database) -> Plan:
+    ours = tuple(added(tree, database))
+    opened, closed = (
+        json.dumps(records.dump(Ledger(1, ours, before)), indent=1) + "\n"
+        for before in (tuple(sorted(database.versions)), None)
+    )
+    return Plan(PATH, opened, closed, _read(tree).before is not None)

@@ -1,0 +1,57 @@
+"""Enterprise Linux's package records."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from .. import programs
+from ..errors import InputError
+from .packages import Change, matters
+
+_SECONDS = 100
+
+
+class Rpm:
+    """The RPM database, through the `rpm` program."""
+
+    interrupted = False
+
+    def __init__(self, options: Sequence[str] = ()) -> None:
+        self._options = options
+        self.versions = dict(self._pairs(r"%{NAME} %{VERSION}-%{RELEASE}\n"))
+
+    def _run(self, *arguments: str) -> tuple[int, str]:
+        code, output, errors = programs.run(["rpm", *self._options, *arguments], _SECONDS)
+        if code is None or (code and "--all" in arguments):
+            raise InputError(f"the RPM database cannot be read: {errors}")
+        return code, output
+
+    def _pairs(self, form: str) -> list[tuple[str, str]]:
+        return re.findall(r"(?m)^(\S+) (.+)$", self._run("--query", "--all", "--queryformat", form)[1])
+
+    def owner(self, path: str) -> str | None:
+        code, output = self._run("--query", "--queryformat", r"%{NAME}\n", "--file", path)
+        return None if code else output.split()[0]
+
+    def changes(self, packages: Iterable[str]) -> list[Change]:
+        found = []
+        for package in filter(self.versions.__contains__, packages):
+            report = self._run("--verify", "--nodeps", "--noscripts", package)[1]
+            for flags, path in re.findall(r"(?m)^(\S+) +(?:[a-z] +)?(/\S+)", report):
+                if matters(path) and (flags == "missing" or {"5", "L"} & set(flags)):
+                    found.append(Change(package, path, missing=flags == "missing"))
+        return found
+
+    def needs(self) -> dict[str, set[str]]:
+        providers: dict[str, set[str]] = defaultdict(set)
+        for package, capability in self._pairs(r"[%{=NAME} %{PROVIDENAME}\n]"):
+            providers[capability].add(package)
+        found: dict[str, set[str]] = {package: set() for package in self.versions}
+        for package, capability in self._pairs(r"[%{=NAME} %{REQUIRENAME}\n]"):
+            found[package] |= providers[capability]
+        return found
+
+    def pinned(self, name: str, version: str) -> str:
+        return f"{name}-{version}"
