@@ -29,12 +29,13 @@ import base64
 import io
 import json
 import os
+import tempfile
 import zipfile
 
 from ansible.module_utils.basic import AnsibleModule
 
 _PLATFORM_PYTHON = "/usr/libexec/platform-python3.6"
-_START = "import sys; sys.path.insert(0, sys.argv[1]); import rdmakit.deploy.__main__"
+_START = "import sys; sys.path.insert(0, sys.argv[1]); from rdmakit.deploy.requests import main; main()"
 
 
 def _is_installed(bundle: bytes, folder: str) -> bool:
@@ -72,13 +73,13 @@ def main() -> None:
             enterprise_linux_8=os.path.exists(_PLATFORM_PYTHON),
         )
     bundle = base64.b64decode(module.params.pop("bundle"))
-    if not _is_installed(bundle, source):
-        source = os.path.join(module.tmpdir, "rdmakit.zip")
-        with open(source, "wb") as file:
-            file.write(bundle)
-    code, output, errors = module.run_command(
-        [python, "-I", "-B", "-c", _START, source], data=module.params["request"], expand_user_and_vars=False
-    )
+    with tempfile.TemporaryDirectory(prefix="rdmakit-") as folder:  # Ansible's own would leave ~/.ansible behind.
+        if not _is_installed(bundle, source):
+            source = os.path.join(folder, "rdmakit.zip")
+            with open(source, "wb") as file:
+                file.write(bundle)
+        command = [python, "-I", "-B", "-c", _START, source]
+        code, output, errors = module.run_command(command, data=module.params["request"], expand_user_and_vars=False)
     if code:
         module.fail_json(
             msg=f"rdmakit stopped under {python}, which must be Python 3.9 or newer: {errors.strip()[-2000:]}"

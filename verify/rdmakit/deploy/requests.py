@@ -16,6 +16,3 @@ def main() -> None:
     except InputError as error:
         answer = {"failed": True, "msg": str(error)}
     json.dump(answer, sys.stdout)
-
-
-main()
