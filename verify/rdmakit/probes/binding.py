@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 import sys
 from typing import Any
 
@@ -46,12 +47,10 @@ class _Binding:
 verbs = _Binding()
 
 
-def _bundled_library() -> str | None:
-    """Return the libibverbs that PyPI's wheel brought along, if that is what got loaded."""
-    with open("/proc/self/maps", errors="replace") as maps:
-        paths = {line.split(None, 5)[-1].strip() for line in maps if "/libibverbs" in line}
-    beside = os.path.realpath(os.path.dirname(sys.modules["pyverbs"].__path__[0]))
-    return next((path for path in sorted(paths) if path.startswith(f"{beside}/pyverbs")), None)
+def bundled_library(maps: str, package: str) -> str | None:
+    """Return the libibverbs that PyPI's wheel brought along, if a process's memory map shows that it got loaded."""
+    paths = re.findall(r"(?m) (/.*/libibverbs(?:-[0-9a-f]+)?\.so[.0-9]*)$", maps)
+    return next((path for path in paths if path.startswith(package)), None)  # In pyverbs/ or pyverbs.libs/.
 
 
 def load() -> Pyverbs:
@@ -61,6 +60,7 @@ def load() -> Pyverbs:
     except Exception as error:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "pyverbs"
         return Pyverbs("absent", f"{sys.executable} has no pyverbs") if absent else Pyverbs("broken", str(error))
-    if bundled := _bundled_library():
-        return Pyverbs("bundled", bundled)
-    return Pyverbs("ok", sys.modules["pyverbs"].__path__[0])
+    package = os.path.realpath(sys.modules["pyverbs"].__path__[0])
+    with open("/proc/self/maps", errors="replace") as maps:
+        bundled = bundled_library(maps.read(), package)
+    return Pyverbs("bundled", bundled) if bundled else Pyverbs("ok", package)
