@@ -1,0 +1,73 @@
+"""Whatever a file holds, reading it gives a result or a refusal, never another exception."""
+
+from contextlib import suppress
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.nodes import facts, judge, roce
+
+from rdmakit.cluster.hostlist import expand
+from rdmakit.errors import InputError
+from rdmakit.facts import kernel_log, limits, managers, modules
+from rdmakit.facts.loader import Loader
+from rdmakit.facts.tree import Tree
+
+SEEDED = settings(derandomize=True, deadline=None, max_examples=150, database=None)
+WORDS = (
+    "blacklist",
+    "install",
+    "alias",
+    "rdma_ucm",
+    "off",
+    "*",
+    "-",
+    "@",
+    ":",
+    "1:",
+    "²",
+    "memlock",
+    "64",
+    "guid",
+    "0x1",
+)
+TEXT = st.lists(st.sampled_from((*WORDS, " ", "\n", "\r", "#", "[ 1.5] rdma ")) | st.text(max_size=3), max_size=30).map(
+    "".join
+)
+FILES = (
+    "etc/modprobe.d/a.conf",
+    "etc/modules",
+    "etc/security/limits.conf",
+    "etc/opensm/opensm.conf",
+    "proc/cmdline",
+    "proc/modules",
+    "lib/modules/6.1/modules.dep",
+    "sos_commands/kernel/dmesg",
+    "etc/ld.so.cache",
+)
+
+
+@SEEDED
+@given(text=TEXT, prefix=st.sampled_from([b"", b"\xff\xfe", b"glibc-ld.so.cache1.1" + b"\xff" * 40]))
+def test_any_configuration_can_be_read_and_judged(tmp_path_factory, text, prefix):
+    root = tmp_path_factory.getbasetemp() / "parsers"
+    for name in FILES:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(prefix + text.encode())
+    tree = Tree(str(root))
+    found = facts(
+        roce(),
+        modules=modules.read(tree, "6.1", ["rdma_ucm"]),
+        limits=limits.read(tree),
+        kernel_log=kernel_log.read(tree),
+        manager_guids=managers.configured_guids(tree),
+    )
+    assert Loader(tree).copies("libibverbs.so.1") == ()
+    assert judge(found).findings
+
+
+@SEEDED
+@given(st.text("n1209[],- ²", max_size=12))
+def test_any_host_list_is_expanded_or_refused(text):
+    with suppress(InputError):
+        hosts = expand(text)
+        assert expand(",".join(hosts)) == hosts
