@@ -79,7 +79,8 @@ def main() -> None:
     }
     module = AnsibleModule(arguments, supports_check_mode=True)
     moves = [move for move in module.params["moves"] if os.path.lexists(move["src"])]
-    folder, done = module.params["quarantine"], []
+    folder = module.params["quarantine"]
+    done: List[str] = []
     os.umask(0o022)
     try:
         if module.params["put_back"]:
