@@ -7,11 +7,11 @@ from support.lab import ROOT, succeed
 import rdmakit
 
 
-def test_both_playbooks_parse_from_each_artefact(installation, tmp_path):
+def test_the_playbooks_load_with_all_their_roles_from_each_artefact(installation, tmp_path):
     _, commands, env = installation
     for playbook in ("site", "verify"):
         inventory = ROOT / "inventory/soft-roce.yml"
-        arguments = ("-i", inventory, "--syntax-check", "--list-tasks", f"rdmakit.stack.{playbook}")
+        arguments = ("-i", inventory, "--list-tasks", f"rdmakit.stack.{playbook}")
         assert "Give each node's verdict" in succeed(commands / "ansible-playbook", *arguments, env=env, cwd=tmp_path)
 
 
