@@ -65,6 +65,8 @@ def _put_back(module: AnsibleModule, done: List[str]) -> None:
                 _copy(kept, source)
                 if home and _same(kept, home):
                     os.unlink(home)
+                    if home.startswith("/usr/local/include/") and not os.listdir(os.path.dirname(home)):
+                        os.rmdir(os.path.dirname(home))
         if left:
             module.warn(f"{folder} still holds files whose old places are taken.")
         elif not module.check_mode:

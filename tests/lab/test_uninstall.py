@@ -2,10 +2,11 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-# The loader's cache is rebuilt, and the account files' backups are the tools' own.
+# The loader's cache is rebuilt, the account files' backups are the tools' own, and Debian never removes a group.
 STATE = (
     "dpkg-query -W; find /etc /usr/local | sort; "
-    "find /etc -type f ! -name ld.so.cache ! -name '*-' -exec md5sum {} + | sort"
+    "find /etc -type f ! -name ld.so.cache ! -name '*-' ! -name group ! -name gshadow -exec md5sum {} + | sort; "
+    "grep -v ^rdma: /etc/group"
 )
 SITES_OWN = "echo 'blacklist ib_umad' >/etc/modprobe.d/site.conf; echo 'int ibv_x;' >/usr/local/include/verbs.h"
 KILL_THE_INSTALL = (
@@ -14,19 +15,22 @@ KILL_THE_INSTALL = (
 )
 
 
-def test_a_killed_run_converges_and_uninstall_then_leaves_the_node_as_it_was(bare):
-    bare.sh("n1", SITES_OWN)
-    before = bare.sh("n1", STATE).splitlines()
+def test_a_run_that_is_killed_during_the_install_converges_on_the_next(bare):
     bare.sh("n1", KILL_THE_INSTALL)
     assert bare.play("site", "--limit", "n1").code != 0
     assert bare.sh("n1", "dpkg --audit || true") != ""
-
     assert "n1: READY" in bare.play("site", "--limit", "n1").succeeded().output
-    bare.sh("n1", "test -e /usr/local/include/infiniband/verbs.h; grep -q '^#' /etc/modprobe.d/site.conf")
-    bare("save", "before-uninstall")
 
-    bare.play("uninstall", "--limit", "n1").succeeded()
-    assert set(bare.sh("n1", STATE).splitlines()) ^ set(before) == set()
+
+def test_uninstall_leaves_the_node_as_it_was(installed):
+    lab = installed
+    lab.sh("n1", SITES_OWN)
+    lab.play("site", "--limit", "n1", "--tags", "userspace,modules").succeeded()
+    lab.sh("n1", "test -e /usr/local/include/infiniband/verbs.h; grep -q '^#' /etc/modprobe.d/site.conf")
+    lab.play("uninstall", "--limit", "n1").succeeded()
+    after = set(lab.sh("n1", STATE).splitlines())
+    lab("restore", "bare")
+    assert after ^ set(lab.sh("n1", f"{SITES_OWN}; {STATE}").splitlines()) == set()
 
 
 def test_uninstall_refuses_a_node_whose_rdma_is_in_use(installed):

@@ -6,8 +6,17 @@
   changed_when: true
   failed_when: false  # One that is half unpacked, or lacks a dependency, is for apt.
 
-- name: Let apt finish the rest  # noqa: command-instead-of-module (it must not remove anything)
-  ansible.builtin.command: apt-get install --fix-broken --no-remove --no-install-recommends --yes
+- name: Find the packages that were left half unpacked
+  ansible.builtin.command:
+    argv: [dpkg-query, --show, '--showformat=${db:Status-Eflag} ${Package}\n']
+  changed_when: false
+  register: __rdmakit_states
+
+- name: Let apt unpack those again, and finish the rest
+  ansible.builtin.command:
+    argv: "{{ __rdmakit_commands.debian.reinstall + ['--fix-broken'] + __rdmakit_half_unpacked }}"
+  vars:
+    __rdmakit_half_unpacked: "{{ __rdmakit_states.stdout | default('') | regex_findall('(?m)^reinstreq (.+)$') }}"
   environment:
     DEBIAN_FRONTEND: noninteractive
   changed_when: true
