@@ -11,6 +11,8 @@ test: lint
 	"$(BIN)/pytest" -m "not slow" --durations=10
 
 test-all: lint
+	scripts/install-debian-packages cmake createrepo-c cython3 gcc gpg gpg-agent libc6-dev libnl-3-dev \
+		libnl-route-3-dev libudev-dev make pkg-config python3-dev
 	"$(BIN)/pytest" --durations=10
 
 unit: .venv/ready

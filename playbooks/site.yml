@@ -19,7 +19,7 @@
       tags: subnet_manager
     - role: rdmakit.stack.verifier
       tags: verifier
-    # Check mode installs nothing, so there would be nothing to prove.
+    # Check mode installs nothing, and an image does not run, so there would be nothing to prove.
     - role: rdmakit.stack.verify
       tags: verify
-      when: not ansible_check_mode
+      when: not ansible_check_mode and not __rdmakit_values.image_kernel

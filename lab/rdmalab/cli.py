@@ -8,12 +8,13 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from . import host
 from .errors import LabError
 from .image import SUITES
 from .lab import Lab
-from .layout import MAX_NODES, MAX_RAILS, Layout
+from .layout import CLOUD, MAX_NODES, MAX_RAILS, Layout
 
 
 def _count(most: int) -> Callable[[str], int]:
@@ -31,7 +32,12 @@ def _parser() -> argparse.ArgumentParser:
     up = commands.add_parser("up", help="boot bare nodes")
     up.add_argument("--nodes", type=_count(MAX_NODES), default=2, metavar="N", help="how many (default 2)")
     up.add_argument("--rails", type=_count(MAX_RAILS), default=1, metavar="N", help="data links on each (default 1)")
-    up.add_argument("--suite", choices=SUITES, default="bookworm", help="Debian release (default bookworm)")
+    system = up.add_mutually_exclusive_group()
+    system.add_argument("--suite", choices=SUITES, default="bookworm", help="Debian release (default bookworm)")
+    system.add_argument(
+        "--image", metavar="FILE", help="a cloud image with cloud-init, as qcow2 or raw; it is only read"
+    )
+    up.add_argument("--online", action="store_true", help="let nodes reach the network, as for an image's packages")
     up.add_argument("--mirror", metavar="URL", help="Debian mirror (default: the one in this host's apt sources)")
     commands.add_parser("down", help="stop the nodes; saved states stay")
     commands.add_parser("status", help="show nodes and saved states; exit 1 unless all nodes run")
@@ -79,7 +85,9 @@ def _run(arguments: argparse.Namespace) -> int:
         return 0
     with host.locked(home / "lock"):
         if arguments.action == "up":
-            lab.up(Layout(arguments.nodes, arguments.rails, arguments.suite), arguments.mirror)
+            image = None if arguments.image is None else Path(arguments.image).absolute()
+            layout = Layout(arguments.nodes, arguments.rails, CLOUD if image else arguments.suite, arguments.online)
+            lab.up(layout, arguments.mirror, image)
         elif arguments.action == "save":
             lab.save(arguments.name)
         elif arguments.action == "restore":

@@ -25,6 +25,7 @@ class Architecture:
     board: str
     emulated_cpu: str
     console: str
+    firmware: str = ""  # What boots a disk, where QEMU brings nothing itself.
 
     @property
     def qemu(self) -> str:
@@ -41,7 +42,9 @@ class Architecture:
 
 ARCHITECTURES = {
     "x86_64": Architecture("x86_64", "amd64", "pc", "qemu64", "ttyS0"),
-    "aarch64": Architecture("aarch64", "arm64", "virt,gic-version=max", "cortex-a57", "ttyAMA0"),
+    "aarch64": Architecture(
+        "aarch64", "arm64", "virt,gic-version=max", "cortex-a57", "ttyAMA0", "/usr/share/qemu-efi-aarch64/QEMU_EFI.fd"
+    ),
 }
 
 _DEBIAN_PACKAGE = {

@@ -19,7 +19,7 @@ from .initramfs import GUEST_FILES, write_boot_files
 from .progress import step
 
 # Suite -> what its base system needs beyond _BASE. `usr-is-merged` keeps usrmerge and Perl out.
-SUITES = {"bullseye": (), "bookworm": ("usr-is-merged",), "trixie": ("login",)}
+SUITES = {"bullseye": (), "bookworm": ("usr-is-merged",), "trixie": ("login",), "sid": ("login",)}
 
 _BASE = (
     *("?essential", "apt", "mawk", "systemd", "systemd-sysv", "udev", "dbus", "kmod", "busybox-static"),
@@ -30,12 +30,20 @@ _ON_OFFER = (
     *("python3-pyverbs", "libibverbs-dev", "librdmacm-dev", "libibumad-dev", "opensm", "ibsim-utils", "srptools"),
     *("iptables", "network-manager", "netplan.io"),
 )
+# For building modules and rdma-core, for making a bootable image, and for trying the roles' dnf tasks.
+_ALSO_ON_OFFER = {
+    "bookworm": (
+        *("dkms", "linux-headers-{arch}", "gcc", "libc6-dev", "make", "cmake", "pkg-config", "cython3", "python3-dev"),
+        *("libnl-3-dev", "libnl-route-3-dev", "libudev-dev", "libsystemd-dev"),
+        *("cloud-init", "?and(?name(^grub-pc$),?architecture({arch}))", "dnf", "gpg"),
+    )
+}
 _CONFIGURE_SECONDS = 2400
 
 
 @dataclass(frozen=True)
 class Image:
-    """The cached folders that a lab's disks are built on."""
+    """The cached folders that a lab's disks are built on. For a cloud image, both are its file."""
 
     base: Path
     packages: Path
@@ -59,8 +67,8 @@ def _cached(target: Path, build: Callable[[Path, Path], None]) -> Path:
 
 def _configure(arch: Architecture, folder: Path, logs: Path) -> None:
     console, log = logs / "console.log", logs / "qemu.log"
-    boot = (folder / "kernel", folder / "initramfs", folder / "root.qcow2")
-    options = qemu.guest_options(arch, arch.has_kvm, *boot, console, cpus=min(2, os.cpu_count() or 1))
+    options = qemu.guest_options(arch, arch.has_kvm, folder / "root.qcow2", console, cpus=min(2, os.cpu_count() or 1))
+    options += qemu.kernel_options(arch, folder / "kernel", folder / "initramfs")
     with step("configuring the packages inside a guest (once; several minutes without KVM)") as progress:
         guest = qemu.start(arch, [*options, "-no-reboot"], log)
         try:
@@ -131,6 +139,6 @@ def prepare(suite: str, arch: Architecture, mirror: str | None) -> Image:
     with locked(folder / "lock"):
         bootable = (*system, f"linux-image-{arch.debian}")
         base = _cached(folder / f"base-{base_key}", partial(_build_base, archive, arch, bootable))
-        offered = (*system, *_ON_OFFER)
+        offered = (*system, *_ON_OFFER, *(name.format(arch=arch.debian) for name in _ALSO_ON_OFFER.get(suite, ())))
         packages = _cached(folder / f"packages-{_key(base_key, offered)}", partial(_build_packages, archive, offered))
     return Image(base, packages)

@@ -14,9 +14,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from . import host, image, initramfs, qemu, state
+from . import cloud, host, image, initramfs, qemu, state
 from .errors import LabError
-from .layout import Layout
+from .layout import CLOUD, HOST_LINK_MAC, Layout
 from .progress import step
 from .ssh import Ssh, free_ports, socket_folder
 from .state import State
@@ -50,18 +50,22 @@ class Lab:
     def saved_names(self) -> list[str]:
         return sorted(path.name for path in self._saved.glob("[!.]*"))
 
-    def up(self, layout: Layout, mirror: str | None) -> None:
+    def up(self, layout: Layout, mirror: str | None, cloud_image: Path | None = None) -> None:
         """Boot bare nodes."""
         if self.current():
             raise LabError("the lab is already up: `rdmalab down` first (`rdmalab save NAME` keeps its state)")
         arch = host.architecture()
         for name in (arch.qemu, "qemu-img", "ssh"):
             host.program(name)
-        built = image.prepare(layout.suite, arch, mirror)
+        built = image.Image(cloud_image, cloud_image) if cloud_image else image.prepare(layout.suite, arch, mirror)
         self._clear()
         for number, name in enumerate(layout.names, 1):
-            backing = ("-F", "qcow2", "-b", built.base / "root.qcow2")
-            host.run("qemu-img", "create", "-f", "qcow2", *backing, self._running / f"{name}.qcow2")
+            disk = self._running / f"{name}.qcow2"
+            if cloud_image:
+                cloud.write_disk(cloud_image, disk)
+                cloud.write_seed(layout, number, self.ssh.public_key(), self._running / f"{name}.seed")
+                continue
+            host.run("qemu-img", "create", "-f", "qcow2", "-F", "qcow2", "-b", built.base / "root.qcow2", disk)
             files = layout.identity(number, self.ssh.public_key())
             (self._running / f"{name}.initramfs").write_bytes(initramfs.with_identity(built.base / "initramfs", files))
         title = f"booting {layout.nodes} bare {layout.suite} node(s) {'with' if arch.has_kvm else 'without'} KVM"
@@ -141,6 +145,18 @@ class Lab:
             self.down()
             raise
 
+    def _machine(self, wanted: State, node: str) -> list[str]:
+        arch, stem = host.ARCHITECTURES[wanted.machine], self._running / node
+        files = (stem.with_suffix(".qcow2"), stem.with_suffix(".console"))
+        if (
+            wanted.layout.suite == CLOUD
+        ):  # Enterprise Linux 9 and 10 need a newer processor than the fastest to emulate.
+            options = qemu.guest_options(arch, wanted.kvm, *files, cpu="max") + qemu.firmware_options(arch)
+            return options + qemu.read_only_disk(stem.with_suffix(".seed"))
+        boot = qemu.kernel_options(arch, wanted.image.base / "kernel", stem.with_suffix(".initramfs"))
+        packages = qemu.read_only_disk(wanted.image.packages / "packages.raw")
+        return qemu.guest_options(arch, wanted.kvm, *files) + boot + packages
+
     def _start(self, wanted: State, extra: list[str]) -> State:
         """Start the nodes, and a QEMU without a machine as their hub. Socket pairs are the cables."""
         arch, layout = host.ARCHITECTURES[wanted.machine], wanted.layout
@@ -163,14 +179,11 @@ class Lab:
             hub += ["-netdev", f"hubport,id=port{end.fileno()},hubid={lan.subnet},netdev={node}{lan.interface}"]
         launch(_HUB, hub, [end for _, end in cables.values()])
         for number, node in enumerate(layout.names, 1):
-            files = [self._running / f"{node}.{kind}" for kind in ("initramfs", "qcow2", "console")]
-            options = qemu.guest_options(arch, wanted.kvm, wanted.image.base / "kernel", files[0], files[1], files[2])
-            packages = qemu.quoted(wanted.image.packages / "packages.raw")
-            options += ["-drive", f"file={packages},format=raw,if=none,id=packages,readonly=on"]
-            options += ["-device", "virtio-blk-pci,drive=packages"]
+            options = self._machine(wanted, node)
             options += ["-qmp", f"unix:{qemu.quoted(self._monitor(node))},server=on,wait=off"]
-            options += ["-netdev", f"user,id=eth0,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{ports[node]}-:22"]
-            options += ["-device", "virtio-net-pci,netdev=eth0,romfile="]
+            forward = f"hostfwd=tcp:127.0.0.1:{ports[node]}-:22"
+            options += ["-netdev", f"user,id=eth0,restrict={'off' if layout.online else 'on'},ipv6=off,{forward}"]
+            options += ["-device", f"virtio-net-pci,netdev=eth0,mac={HOST_LINK_MAC},romfile="]
             for lan in layout.lans:
                 options += ["-netdev", f"socket,id={lan.interface},fd={cables[node, lan][0].fileno()}"]
                 options += ["-device", f"virtio-net-pci,netdev={lan.interface},mac={lan.mac(number)},romfile="]
@@ -180,7 +193,7 @@ class Lab:
     def _wait(self, started: State, title: str, script: str) -> None:
         """Wait until a script, in which {now} is the time, has succeeded on every node."""
         waiting = started.layout.names
-        limit = _BOOT_SECONDS_FOR_EACH_NODE * len(waiting)
+        limit = _BOOT_SECONDS_FOR_EACH_NODE * len(waiting) * (3 if started.layout.suite == CLOUD else 1)
         with step(title) as progress, ThreadPoolExecutor(len(waiting)) as pool:
             while True:
                 answers = pool.map(lambda node: self.ssh.succeeds(node, script.format(now=time.time() + 1)), waiting)
@@ -201,5 +214,6 @@ class Lab:
 
 
 def _copy_node(node: str, source: Path, target: Path) -> None:
-    for kind in ("qcow2", "initramfs"):
-        shutil.copyfile(source / f"{node}.{kind}", target / f"{node}.{kind}")
+    for name in (f"{node}.{kind}" for kind in ("qcow2", "initramfs", "seed")):
+        if (source / name).exists():
+            shutil.copyfile(source / name, target / name)

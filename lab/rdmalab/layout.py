@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 MAX_NODES = 16
 MAX_RAILS = 8
+HOST_LINK_MAC = "52:54:00:12:34:56"
+CLOUD = "image"  # In the place of a suite.
 _MANAGEMENT = "eth2"
 
 
@@ -30,6 +32,7 @@ class Layout:
     nodes: int
     rails: int
     suite: str
+    online: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -45,13 +48,18 @@ class Layout:
         first, *further = self.data_lans
         return [first, Lan(_MANAGEMENT, 76), *further]
 
+    @property
+    def hosts(self) -> str:
+        """The nodes' /etc/hosts."""
+        lines = [f"{self.lans[1].address(peer)} {name}\n" for peer, name in enumerate(self.names, 1)]
+        return "127.0.0.1 localhost\n::1 localhost\n" + "".join(lines)
+
     def identity(self, number: int, public_key: str) -> dict[str, str]:
         """Return the files, by path, that make the base image into one node."""
         addresses = {"eth0": "10.0.2.15", **{lan.interface: lan.address(number) for lan in self.lans}}
-        hosts = [f"{self.lans[1].address(peer)} {name}\n" for peer, name in enumerate(self.names, 1)]
         return {
             "/etc/hostname": f"n{number}\n",
-            "/etc/hosts": "127.0.0.1 localhost\n::1 localhost\n" + "".join(hosts),
+            "/etc/hosts": self.hosts,
             "/etc/ssh/authorized_keys": public_key,
             **{
                 f"/etc/systemd/network/50-{name}.network": (
@@ -71,7 +79,7 @@ class Layout:
             "ansible_ssh_args": ssh_arguments,
             "ansible_pipelining": True,
             "ansible_timeout": 120,
-            "ansible_python_interpreter": "/usr/bin/python3",
+            "ansible_python_interpreter": "auto_silent" if self.suite == CLOUD else "/usr/bin/python3",
             "rdmakit_soft_devices": devices,
         }
         return {"all": {"vars": variables}, "rdmakit_nodes": {"hosts": dict.fromkeys(self.names)}}

@@ -25,18 +25,32 @@ def quoted(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
-def guest_options(
-    arch: Architecture, kvm: bool, kernel: Path, initramfs: Path, disk: Path, console: Path, cpus: int = 1
-) -> list[str]:
-    """Return the options that every guest has."""
+def kernel_options(arch: Architecture, kernel: Path, initramfs: Path) -> list[str]:
+    """Return the options that boot one of the lab's own images."""
     # With the time stamp counter as its clock, a restored guest sees time leap and reports lockups.
     parameters = (
         f"console={arch.console} net.ifnames=0 mitigations=off tsc=unstable panic=0 quiet systemd.show_status=1"
     )
+    return ["-m", "1024", "-kernel", str(kernel), "-initrd", str(initramfs), "-append", parameters]
+
+
+def firmware_options(arch: Architecture) -> list[str]:
+    """Return the options that boot a disk through its own boot loader."""
+    if arch.firmware and not os.path.exists(arch.firmware):
+        raise LabError(f"{arch.firmware} is missing: apt-get install qemu-efi-aarch64")
+    return ["-m", "2048", *(("-bios", arch.firmware) if arch.firmware else ("-device", "VGA,romfile="))]
+
+
+def read_only_disk(path: Path) -> list[str]:
+    drive = f"file={quoted(path)},format=raw,if=none,id=second,readonly=on"
+    return ["-drive", drive, "-device", "virtio-blk-pci,drive=second"]
+
+
+def guest_options(arch: Architecture, kvm: bool, disk: Path, console: Path, cpus: int = 1, cpu: str = "") -> list[str]:
+    """Return the options that every guest has."""
     return [
-        *("-machine", arch.board, "-m", "1024", "-smp", str(cpus)),
-        *(("-accel", "kvm", "-cpu", "host") if kvm else ("-accel", "tcg", "-cpu", arch.emulated_cpu)),
-        *("-kernel", str(kernel), "-initrd", str(initramfs), "-append", parameters),
+        *("-machine", arch.board, "-smp", str(cpus)),
+        *(("-accel", "kvm", "-cpu", "host") if kvm else ("-accel", "tcg", "-cpu", cpu or arch.emulated_cpu)),
         *("-drive", f"file={quoted(disk)},format=qcow2,if=none,id=root,cache=unsafe"),
         *("-device", "virtio-blk-pci,drive=root", "-device", "virtio-rng-pci"),
         *("-chardev", f"file,id=console,path={quoted(console)}", "-serial", "chardev:console"),

@@ -50,6 +50,13 @@ def _check_shape(name: str, value: object, spec: Mapping[str, Any]) -> None:
         _check_shape(f"{name}[{index}]", item, {"type": spec["elements"], "default": ""})
 
 
+def _controller_file(name: str, given: str, inventory_folder: str) -> str:
+    path = (Path(inventory_folder) / Path(given).expanduser()).absolute()
+    if not path.is_file():
+        raise InputError(f"{PREFIX}{name} names {path}, and the controller has no such file")
+    return str(path)
+
+
 def read(task_vars: Mapping[str, Any], template: Callable[[object], object]) -> dict[str, Any]:
     """Return every variable's value, without the prefix, or raise an error that names the wrong one."""
     known = options()
@@ -72,6 +79,9 @@ def read(task_vars: Mapping[str, Any], template: Callable[[object], object]) -> 
     if values["manages_subnet"] and values["sm_priority"] is None:
         values["sm_priority"] = max(1, 14 - managers.index(task_vars["inventory_hostname"]))
     settings.parse(node_settings(values))
+    for name, stack in (("doca_key", "doca"), ("source_tarball", "source")):
+        if values["stack"] == stack and not (stack == "source" and "://" in values[name]):
+            values[name] = _controller_file(name, values[name], task_vars.get("inventory_dir") or ".")
     for name, most in (("mesh_port", 65535), ("check_timeout", 86400), ("mesh_timeout", 86400)):
         if not 0 < values[name] <= most:
             raise InputError(f"{PREFIX}{name} must be from 1 to {most}, not {values[name]}")

@@ -9,20 +9,28 @@ from support.lab import Lab
 
 
 @pytest.fixture(scope="session")
-def labs(tmp_path_factory):
-    """Yield a function that gives the lab of a shape, with a saved state `bare`. Only one lab runs at a time."""
-    # RDMAKIT_TEST_LAB names a folder to keep, so that the saved states in it serve the next run too.
+def lab_folder(tmp_path_factory):
+    """RDMAKIT_TEST_LAB names a folder to keep, so that the saved states in it serve the next run too."""
     kept = os.environ.get("RDMAKIT_TEST_LAB")
     folder = Path(kept) if kept else tmp_path_factory.mktemp("labs")
+    folder.mkdir(exist_ok=True)
+    yield folder
+    if not kept:
+        shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def labs(lab_folder):
+    """Yield a function that gives the lab of a shape, with a saved state `bare`. Only one lab runs at a time."""
     made = {}
 
-    def get(suite="bookworm", nodes=2, rails=1):
-        lab = made.setdefault((suite, nodes, rails), Lab(folder / f"{suite}-{nodes}x{rails}"))
+    def get(suite="bookworm", nodes=2, rails=1, system=()):
+        lab = made.setdefault((suite, nodes, rails), Lab(lab_folder / f"{suite}-{nodes}x{rails}"))
         for other in made.values():
             if other is not lab:
                 other("down")
         if not (lab.home / "saved/bare").exists():
-            lab("up", "--suite", suite, "--nodes", nodes, "--rails", rails)
+            lab("up", *(system or ("--suite", suite)), "--nodes", nodes, "--rails", rails)
             lab("save", "bare")
         return lab
 
@@ -31,8 +39,6 @@ def labs(tmp_path_factory):
     finally:
         for lab in made.values():
             lab("down")
-        if not kept:
-            shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,8 @@
 import pytest
+from support.lab import SYSTEM_STATE
 
 pytestmark = pytest.mark.slow
 
-# The loader's cache is rebuilt, the account files' backups are the tools' own, and Debian never removes a group.
-STATE = (
-    "dpkg-query -W; find /etc /usr/local | sort; "
-    "find /etc -type f ! -name ld.so.cache ! -name '*-' ! -name group ! -name gshadow -exec md5sum {} + | sort; "
-    "grep -v ^rdma: /etc/group"
-)
 SITES_OWN = "echo 'blacklist ib_umad' >/etc/modprobe.d/site.conf; echo 'int ibv_x;' >/usr/local/include/verbs.h"
 KILL_THE_INSTALL = (
     "systemd-run -u killer sh -c 'until test -e /usr/bin/ibv_devinfo; do sleep 0.2; done; "
@@ -28,9 +23,9 @@ def test_uninstall_leaves_the_node_as_it_was(installed):
     lab.play("site", "--limit", "n1", "--tags", "userspace,modules").succeeded()
     lab.sh("n1", "test -e /usr/local/include/infiniband/verbs.h; grep -q '^#' /etc/modprobe.d/site.conf")
     lab.play("uninstall", "--limit", "n1").succeeded()
-    after = set(lab.sh("n1", STATE).splitlines())
+    after = set(lab.sh("n1", SYSTEM_STATE).splitlines())
     lab("restore", "bare")
-    assert after ^ set(lab.sh("n1", f"{SITES_OWN}; {STATE}").splitlines()) == set()
+    assert after ^ set(lab.sh("n1", f"{SITES_OWN}; {SYSTEM_STATE}").splitlines()) == set()
 
 
 def test_uninstall_refuses_a_node_whose_rdma_is_in_use(installed):

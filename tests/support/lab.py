@@ -17,6 +17,12 @@ import testinfra
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 GUEST_SCRIPTS = ROOT / "tests/lab/guest"
+# The loader's cache is rebuilt, the account files' backups are the tools' own, and Debian never removes a group.
+SYSTEM_STATE = (
+    "dpkg-query -W; find /etc /usr/local | sort; "
+    "find /etc -type f ! -name ld.so.cache ! -name '*-' ! -name group ! -name gshadow -exec md5sum {} + | sort; "
+    "grep -v ^rdma: /etc/group"
+)
 
 
 def run(*command, timeout=1800, env=None, cwd=None, stdin=""):
@@ -84,10 +90,10 @@ class Lab:
         return testinfra.get_host(f"ssh://{name}?controlpersist=0&timeout=60", ssh_config=str(self.home / "ssh_config"))
 
     def ssh(self, node, script, stdin=""):
-        return run(BIN / "rdmalab", "ssh", node, "--", script, env=self.env, stdin=stdin, timeout=600)
+        return run(BIN / "rdmalab", "ssh", node, "--", script, env=self.env, stdin=stdin, timeout=1500)
 
     def sh(self, node, script, stdin=""):
-        return succeed(BIN / "rdmalab", "ssh", node, "--", f"set -e; {script}", env=self.env, stdin=stdin, timeout=600)
+        return succeed(BIN / "rdmalab", "ssh", node, "--", f"set -e; {script}", env=self.env, stdin=stdin, timeout=1500)
 
     def put(self, node, name):
         self.sh(node, f"cat >/root/{name}", stdin=(GUEST_SCRIPTS / name).read_text())
@@ -95,6 +101,19 @@ class Lab:
 
     def send(self, node, path, target):
         self.sh(node, f"base64 -d >{target}", stdin=base64.b64encode(path.read_bytes()).decode())
+
+    def send_folder(self, node, folder, target):
+        packed = subprocess.run(["tar", "-czC", folder, "--mode=go+rX", "."], capture_output=True, check=True).stdout
+        script = f"mkdir -p {target}; base64 -d | tar -xzC {target} --no-same-owner"
+        self.sh(node, script, stdin=base64.b64encode(packed).decode())
+
+    def state(self, name, make):
+        """Restore a saved state, after making it if this is its first use."""
+        if not (self.home / "saved" / name).exists():
+            make(self)
+            self("save", name)
+        self("restore", name)
+        return self
 
     def reboot(self, *nodes):
         boot_id = "cat /proc/sys/kernel/random/boot_id"

@@ -8,10 +8,11 @@ from support.lab import ROOT, succeed
 from support.nodes import facts, roce
 
 from rdmakit.checks.case import Case
-from rdmakit.deploy import userspace
+from rdmakit.deploy import stacks, userspace
 from rdmakit.deploy.rpm import Rpm
 from rdmakit.deploy.settings import Settings
 from rdmakit.deploy.uninstall import removable
+from rdmakit.facts.tree import Tree
 
 SPEC = """
 Name: {name}
@@ -45,8 +46,10 @@ def database(tmp_path_factory):
 def planned(database, ids, version, **changes):
     found = facts(roce())
     case = Case(replace(found, system=replace(found.system, os_ids=ids, os_version=version)))
-    settings = Settings(**{**dict.fromkeys(Settings.__dataclass_fields__, ()), "package_versions": {}, **changes})
-    return userspace.plan(case, [], settings, database, [])
+    settings = Settings(
+        **{**dict.fromkeys(Settings.__dataclass_fields__, ()), "package_versions": {}, "stack": None, **changes}
+    )
+    return userspace.plan(case, [], settings, database, [], stacks.choose(Tree(str(ROOT)), settings, database))
 
 
 def test_the_rpm_database_tells_versions_owners_changes_and_needs(database):

@@ -61,6 +61,7 @@ class Expectation:
     ignore: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
     firmware: dict[str, str] = field(default_factory=dict)
+    library_folder: Optional[str] = None  # Where the loader must find the libraries, as for a source build.
     gpudirect: bool = False
     subnet_manager: bool = False
     users: tuple[str, ...] = ()
@@ -109,6 +110,7 @@ def _rules(found: Expectation) -> list[tuple[bool, str]]:
     names = [port.name for port in found.ports]
     rules = [
         (0 <= found.traffic_class <= 255, "traffic_class must be from 0 to 255"),
+        (found.library_folder is None or found.library_folder.startswith("/"), "library_folder must start with /"),
         (0 <= found.service_level <= 15, "service_level must be from 0 to 15"),
         (not isinstance(found.min_memlock_kib, int) or found.min_memlock_kib > 0, "min_memlock_kib must be above 0"),
     ]

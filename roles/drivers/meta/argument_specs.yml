@@ -33,6 +33,6 @@ argument_specs:
         type: dict
         default: {}
       rdmakit_allow_reboot:
-        description: Whether a playbook may reboot a node. None of them needs to.
+        description: Whether a playbook may reboot a node, as it must when a vendor's modules replace loaded ones.
         type: bool
         default: false

@@ -12,7 +12,7 @@
 - name: Have systemd read the drop-ins
   ansible.builtin.systemd_service:
     daemon_reload: true
-  when: __rdmakit_drop_ins is changed or __rdmakit_plan.limits.reload
+  when: (__rdmakit_drop_ins is changed or __rdmakit_plan.limits.reload) and not __rdmakit_values.image_kernel
 
 - name: Raise the limit of running units without restarting them
   ansible.builtin.command:

@@ -20,13 +20,32 @@
     enabled: false
   loop: "{{ __rdmakit_plan.uninstall.units }}"
 
-- name: Remove the packages that were added
+- name: Remove the vendor's repository
+  when: __rdmakit_plan.uninstall.repository | length > 0
+  block:
+    - name: Remove its files
+      rdmakit.stack.files:
+        content: "{{ dict(__rdmakit_plan.uninstall.repository | product([''])) }}"
+      diff: false
+
+    - name: Stop holding off the distribution's packages in dnf
+      ansible.builtin.blockinfile:
+        path: /etc/dnf/dnf.conf
+        marker: "# {mark} rdmakit"
+        state: absent
+      when: __rdmakit_plan.family == 'el'
+
+- name: Remove the source build
+  rdmakit.stack.overlay:
+    manifest: "{{ __rdmakit_plan.uninstall.manifest }}"
+  when: __rdmakit_plan.uninstall.manifest | length > 0
+
+- name: Remove the packages that were added, and put back those that were replaced
   ansible.builtin.command:
-    argv: "{{ __rdmakit_remove[__rdmakit_plan.family] + __rdmakit_plan.uninstall.packages }}"
-  vars:
-    # Unlike apt and dnf, these refuse to take along a package that depends on one of ours.
-    __rdmakit_remove: {debian: [dpkg, --purge], el: [rpm, --erase]}
-  when: __rdmakit_plan.uninstall.packages | length > 0
+    argv: "{{ item }}"
+  loop: "{{ __rdmakit_plan.uninstall.commands }}"
+  environment:
+    DEBIAN_FRONTEND: noninteractive
   changed_when: true
 
 - name: Put back the files that were moved
@@ -49,7 +68,7 @@
 
 - name: Remove our files
   rdmakit.stack.files:
-    content: "{{ dict((__rdmakit_plan.uninstall.files + [__rdmakit_plan.ledger.path]) | product([''])) }}"
+    content: "{{ dict(__rdmakit_plan.uninstall.files | product([''])) }}"
 
 - name: Remove our folders
   ansible.builtin.file:

@@ -21,6 +21,7 @@
     fail_on_autoremove: true
     allow_downgrade: "{{ __rdmakit_plan.userspace.pins | length > 0 }}"
     update_cache: true
+    policy_rc_d: "{{ 101 if __rdmakit_values.image_kernel else omit }}"  # No service starts in an image.
   when: not ansible_check_mode and __rdmakit_packages | length > 0 and __rdmakit_plan.family == 'debian'
 
 - name: Install packages with dnf

@@ -3,6 +3,18 @@
   ansible.builtin.import_tasks: resume.yml
   when: __rdmakit_plan.userspace.finish_dpkg
 
+- name: Install NVIDIA's stack
+  ansible.builtin.include_tasks: doca.yml
+  when: __rdmakit_plan.doca.pending
+
+- name: Bring its modules in
+  ansible.builtin.include_tasks: reboot.yml
+  when: __rdmakit_plan.doca.outdated | length > 0 and not ansible_check_mode
+
+- name: Install rdma-core from source
+  ansible.builtin.include_tasks: source.yml
+  when: __rdmakit_plan.source.build | length > 0
+
 # Before the install too: a package would overwrite a hand-made file in its place.
 - name: Mend the files that are there
   ansible.builtin.import_tasks: mend.yml
@@ -17,6 +29,17 @@
   vars:
     __rdmakit_packages: "{{ __rdmakit_plan.userspace.install }}"
 
+# After the install, so that the node is never without a stack.
+- name: Remove the source build
+  rdmakit.stack.overlay:
+    manifest: "{{ __rdmakit_plan.source.manifest }}"
+  when: __rdmakit_plan.source.remove
+  register: __rdmakit_unbuilt
+
+- name: Survey the node without it  # noqa: no-handler
+  rdmakit.stack.survey:
+  when: __rdmakit_unbuilt is changed
+
 # Installing, or mending one fault, can uncover another.
 - name: Mend what is left
   ansible.builtin.import_tasks: mend.yml
@@ -27,4 +50,4 @@
     name: rdmakit.stack.preflight
     tasks_from: notes.yml
   vars:
-    __rdmakit_notes: "{{ __rdmakit_plan.userspace.notes }}"
+    __rdmakit_notes: "{{ __rdmakit_plan.userspace.notes + __rdmakit_plan.source.notes }}"

@@ -1,8 +1,7 @@
 ---
 - name: Configure the packages that were left unpacked
   ansible.builtin.command: dpkg --configure --pending
-  environment:
-    DEBIAN_FRONTEND: noninteractive
+  environment: "{{ __rdmakit_environment }}"
   changed_when: true
   failed_when: false  # One that is half unpacked, or lacks a dependency, is for apt.
 
@@ -17,6 +16,5 @@
     argv: "{{ __rdmakit_commands.debian.reinstall + ['--fix-broken'] + __rdmakit_half_unpacked }}"
   vars:
     __rdmakit_half_unpacked: "{{ __rdmakit_states.stdout | default('') | regex_findall('(?m)^reinstreq (.+)$') }}"
-  environment:
-    DEBIAN_FRONTEND: noninteractive
+  environment: "{{ __rdmakit_environment }}"
   changed_when: true

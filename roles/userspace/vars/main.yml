@@ -1,4 +1,6 @@
 ---
+__rdmakit_environment: {DEBIAN_FRONTEND: noninteractive}
+
 # Neither the apt module nor the dnf module can reinstall a package.
 __rdmakit_commands:
   debian:

@@ -132,6 +132,8 @@ class Case:
 
     def install_command(self, *parts: str, again: bool = False) -> str:
         """Return the command that installs parts of the stack, or installs them again."""
+        if self.expectation.library_folder:
+            return f"install the build of rdma-core in {self.expectation.library_folder} again, and run ldconfig"
         system = self.facts.system
         family, names = family_of(system.os_ids), package_names(system.os_ids, system.os_version)
         if family is None or not all(names[part] for part in parts):

@@ -105,7 +105,14 @@ def _library(case: Case, userspace: Userspace, library: Library) -> Finding:
             else Finding("unknown", name, "the capture does not hold it")
         )
     picked = library.copies[0]
-    if harm := harmful_shadow(userspace, library):
+    home = (case.expectation.library_folder or "").rstrip("/")
+    if home and folder_of(picked.path) != home:
+        cause = f"Programs do not get the {name} in {home}, where the node's stack is expected."
+        fix = f"take it out of {library.forced_by}" if library.forced_by else case.install_command(name, again=True)
+        return Finding(
+            "fail", name, f"the loader picks {picked.path}", cause, fix, "" if library.forced_by else "userspace"
+        )
+    if not home and (harm := harmful_shadow(userspace, library)):
         return _shadowed(library, harm)
     needed, _, complaint = (picked.load_error or "").partition(": ")
     if complaint and not any(own in needed for own in ("libibverbs", name)):
@@ -128,7 +135,7 @@ def _library(case: Case, userspace: Userspace, library: Library) -> Finding:
             case.install_command(name, again=True),
             "userspace",
         )
-    if len(library.copies) > 1 and folder_of(picked.path) != userspace.system_folder:
+    if len(library.copies) > 1 and folder_of(picked.path) not in (userspace.system_folder, home):
         cause = f"Programs use this copy of {name}, and updates of the system's package do not reach them."
         return Finding(
             "warn",

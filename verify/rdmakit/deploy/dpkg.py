@@ -6,9 +6,10 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from .. import programs
 from ..facts.tree import Tree
 from .packages import Change, matters
 
@@ -19,10 +20,12 @@ _DATABASE_LIMIT = 256 << 20
 class Dpkg:
     """dpkg's database, read directly: starting its tools for each question would take longer than all the rest."""
 
+    remove: tuple[str, ...] = ("dpkg", "--purge")
+
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._stanzas = {}
-        self.interrupted = bool(tree.unsorted(f"{_DPKG}/updates"))
+        self.unfinished: list[str] = []
         self.versions: dict[str, str] = {}
         for stanza in (tree.text(f"{_DPKG}/status", _DATABASE_LIMIT) or "").split("\n\n"):
             fields = dict(re.findall(r"(?m)^(Package|Status|Version): (.*)", stanza))
@@ -31,7 +34,8 @@ class Dpkg:
                 self.versions[fields["Package"]] = fields["Version"]
                 self._stanzas[fields["Package"]] = stanza
             elif state not in ("", "config-files", "not-installed"):
-                self.interrupted = True
+                self.unfinished.append(fields["Package"])
+        self.interrupted = bool(self.unfinished or tree.unsorted(f"{_DPKG}/updates"))
 
     @cached_property
     def _info(self) -> list[str]:
@@ -90,6 +94,13 @@ class Dpkg:
             package: {found for name in names(package, "Depends|Pre-Depends") for found in providers[name]}
             for package in self.versions
         }
+
+    def offered(self, names: Sequence[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        listing = programs.run(["apt-cache", "madison", *names], 100)[1]
+        for name, version in re.findall(r"(?m)^ *(\S+) \| +(\S+) \|.* Packages$", listing):
+            found.setdefault(name, []).append(version)
+        return found
 
     def pinned(self, name: str, version: str) -> str:
         return f"{name}={version}"

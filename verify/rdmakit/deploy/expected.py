@@ -25,13 +25,14 @@ def _with_interface(port: ExpectedPort, settings: Settings) -> ExpectedPort:
     return replace(port, address=wanted.address or port.address, mtu=port.mtu or wanted.mtu, managed=True)
 
 
-def after_install(settings: Settings, units: Sequence[str]) -> Expectation:
+def after_install(settings: Settings, units: Sequence[str], library_folder: str | None = None) -> Expectation:
     """Return rdmakit_expect, completed with what the roles were asked to set up."""
     stated = with_soft_devices(settings.expect, settings)
     modules = [name for names in wanted_modules(settings).values() for name in names]
     return replace(
         stated,
         ports=tuple(_with_interface(port, settings) for port in stated.ports),
+        library_folder=stated.library_folder or library_folder,
         traffic_class=stated.traffic_class or settings.roce_tos or 0,
         subnet_manager=stated.subnet_manager or settings.manages_subnet,
         modules=tuple(dict.fromkeys([*modules, *stated.modules])),

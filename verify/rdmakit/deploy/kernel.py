@@ -62,7 +62,7 @@ def modules_plan(facts: Facts, settings: Settings, packaged: Sequence[str] = ())
         _add(plan, facts, names, variable)
     if "rdma_ucm" in settings.modules and facts.module(LEGACY_CM_MODULE).path:
         _add(plan, facts, [LEGACY_CM_MODULE])
-    return plan
+    return replace(plan, load=[]) if settings.image_kernel else plan
 
 
 def _adapter_modules(facts: Facts) -> Iterable[str]:
@@ -86,6 +86,8 @@ def drivers_plan(facts: Facts, settings: Settings, packaged: Sequence[str] = ())
     for soft in settings.soft_devices:
         module = DRIVERS[soft.type].module
         _add(plan, facts, [module], "rdmakit_soft_devices")
+        if settings.image_kernel:
+            continue
         on_netdev = [
             device.name
             for device in devices.values()
@@ -106,4 +108,4 @@ def drivers_plan(facts: Facts, settings: Settings, packaged: Sequence[str] = ())
             )
         elif facts.module(module).loaded or module in plan.load:
             plan.add_links.append(soft)
-    return plan
+    return replace(plan, load=[]) if settings.image_kernel else plan

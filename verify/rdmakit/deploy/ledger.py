@@ -5,6 +5,7 @@ the next one finds that list, and closes the entry.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Optional
 
@@ -22,6 +23,7 @@ class Ledger:
     schema: int = 1
     added: tuple[str, ...] = ()
     before: Optional[tuple[str, ...]] = None  # Set while an install is under way.
+    replaced: tuple[str, ...] = ()  # The node's own packages that a vendor's took the place of.
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,15 @@ def added(tree: Tree, database: Database) -> list[str]:
     return sorted((new | set(found.added)) & set(database.versions))
 
 
-def plan(tree: Tree, database: Database) -> Plan:
+def replaced(tree: Tree) -> tuple[str, ...]:
+    return _read(tree).replaced
+
+
+def plan(tree: Tree, database: Database, replacing: Sequence[str] = ()) -> Plan:
     ours = tuple(added(tree, database))
+    theirs = tuple(sorted({*replaced(tree), *replacing} - set(ours)))
     opened, closed = (
-        json.dumps(records.dump(Ledger(1, ours, before)), indent=1) + "\n"
+        json.dumps(records.dump(Ledger(1, ours, before, theirs)), indent=1) + "\n"
         for before in (tuple(sorted(database.versions)), None)
     )
     return Plan(PATH, opened, closed, _read(tree).before is not None)

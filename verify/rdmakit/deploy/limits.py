@@ -48,6 +48,10 @@ def _memlock(plan: Plan, facts: Facts, settings: Settings) -> None:
     names = list(dict.fromkeys(map(units.full_name, settings.memlock_units)))
     plan.drop_ins = [f"/etc/systemd/system/{name}.d/zzzz-rdmakit-memlock.conf" for name in names]
     plan.unit_limit = "unlimited" if settings.memlock_kib == UNLIMITED else str(settings.memlock_kib * 1024)
+    if settings.image_kernel:  # systemctl would answer for the builder.
+        folders = [f"{root}/systemd/system" for root in ("/etc", "/usr/local/lib", "/usr/lib", "/lib")]
+        plan.installed_units = [name for name in names if any(os.path.exists(f"{at}/{name}") for at in folders)]
+        return
     for unit in map(units.read, names):
         if unit.exists:
             plan.installed_units.append(unit.name)
@@ -72,7 +76,7 @@ def _nodes(plan: Plan, facts: Facts, group: int | None) -> None:
             "The device nodes are kept to a group and stay so. Set rdmakit_device_group to manage that here."
         )
     mode = 0o666 if group is None else 0o660
-    folder_closed = os.path.isdir(FOLDER) and not os.stat(FOLDER).st_mode & stat.S_IXOTH
+    folder_closed = bool(shared) and os.path.isdir(FOLDER) and not os.stat(FOLDER).st_mode & stat.S_IXOTH
     for node in shared:
         closed = plan.access_rule and (
             folder_closed or node.mode != mode or (group is not None and node.group != group)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import ipaddress
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .. import programs
 from ..facts.model import Facts, Netdev
@@ -37,7 +37,11 @@ class Plan:
 
 
 def _service(tree: Tree) -> str | None:
-    """Return the service that configures interfaces now."""
+    """Return the service that configures interfaces now or, in an image, the one that is enabled."""
+    if not tree.live:
+        enabled = tree.unsorted("/etc/systemd/system/multi-user.target.wants")
+        units = {"NetworkManager.service": "NetworkManager", "systemd-networkd.service": "networkd"}
+        return next((service for unit, service in units.items() if unit in enabled), None)
     running = {tree.value(f"/proc/{pid}/comm") for pid in tree.unsorted("/proc") if pid.isdecimal()}
     return "NetworkManager" if "NetworkManager" in running else "networkd" if "systemd-network" in running else None
 
@@ -118,7 +122,7 @@ def _interfaces(plan: Plan, tree: Tree, facts: Facts, settings: Settings, pendin
             "rdmakit_interfaces needs NetworkManager, netplan or systemd-networkd, and none is in use here."
         )
         return
-    carried, changing = lifelines.find(tree, facts.network), []
+    carried, changing = lifelines.find(tree, facts.network) if tree.live else {}, []
     links = _links(facts, settings.interfaces)
     for link in links:
         name, files = link.wanted.name, backends.RENDERERS[backend](link)
@@ -145,11 +149,11 @@ def _interfaces(plan: Plan, tree: Tree, facts: Facts, settings: Settings, pendin
         _apply(plan, backend, service, changing)
 
 
-def plan(facts: Facts, settings: Settings, *, pending: bool) -> Plan:
+def plan(tree: Tree, facts: Facts, settings: Settings, *, pending: bool) -> Plan:
     """Work out the role's changes. While modules are `pending`, an interface may be yet to appear."""
-    tree, result = Tree(), Plan()
+    result = Plan()
     if settings.interfaces:
-        _interfaces(result, tree, facts, settings, pending)
+        _interfaces(result, tree, facts, settings, pending or not tree.live)
     opening = roce.firewall_commands(facts, settings)
     result.commands += [*opening, *roce.tos_commands(tree, facts, settings)]
     result.files.update(roce.tos_files(settings))
@@ -162,4 +166,4 @@ def plan(facts: Facts, settings: Settings, *, pending: bool) -> Plan:
         path for pattern in OWNED for path in glob.glob(pattern) if path not in {**result.files, **result.private_files}
     ]
     result.files.update(dict.fromkeys(stale, ""))
-    return result
+    return result if tree.live else replace(result, commands=[], waits=[])

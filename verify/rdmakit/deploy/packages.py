@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,6 +26,8 @@ class Database(Protocol):
 
     versions: dict[str, str]
     interrupted: bool
+    unfinished: list[str]  # Packages that are on the node, and not fully installed.
+    remove: tuple[str, ...]  # Unlike apt and dnf, this command refuses to take along a package that depends on one.
 
     def owner(self, path: str) -> str | None:
         """Return the package that owns a path."""
@@ -35,6 +37,9 @@ class Database(Protocol):
 
     def needs(self) -> dict[str, set[str]]:
         """Return the installed packages that each installed package depends on."""
+
+    def offered(self, names: Sequence[str]) -> dict[str, list[str]]:
+        """Return the versions that the repositories have, held off or not, the newest first."""
 
     def pinned(self, name: str, version: str) -> str:
         """Return how the package manager is asked for one version."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from .. import programs
 from ..errors import InputError
+from ..facts.tree import natural
 from .packages import Change, matters
 
 _SECONDS = 100
@@ -17,9 +18,11 @@ class Rpm:
     """The RPM database, through the `rpm` program."""
 
     interrupted = False
+    remove: tuple[str, ...] = ("rpm", "--erase")
 
     def __init__(self, options: Sequence[str] = ()) -> None:
         self._options = options
+        self.unfinished: list[str] = []
         self.versions = dict(self._pairs(r"%{NAME} %{VERSION}-%{RELEASE}\n"))
 
     def _run(self, *arguments: str) -> tuple[int, str]:
@@ -51,6 +54,17 @@ class Rpm:
         found: dict[str, set[str]] = {package: set() for package in self.versions}
         for package, capability in self._pairs(r"[%{=NAME} %{REQUIRENAME}\n]"):
             found[package] |= providers[capability]
+        return found
+
+    def offered(self, names: Sequence[str]) -> dict[str, list[str]]:
+        form = r"%{name} %{version}-%{release}\n"
+        command = ["dnf", "repoquery", "--quiet", "--available", "--disableexcludes=all", f"--qf={form}", *names]
+        code, listing, errors = programs.run(command, 600)
+        if code != 0:
+            raise InputError(f"dnf cannot list its repositories: {errors[-500:]}")
+        found: dict[str, list[str]] = {}
+        for line in sorted(filter(None, listing.splitlines()), key=natural, reverse=True):
+            found.setdefault(line.split()[0], []).append(line.split()[-1])
         return found
 
     def pinned(self, name: str, version: str) -> str:

@@ -58,6 +58,13 @@ class Settings:
     """What the node's side needs to know of the inventory."""
 
     stack: Optional[str]
+    doca_url: Optional[str]
+    doca_key: Optional[str]
+    doca_packages: tuple[str, ...]
+    doca_firmware_updater: bool
+    source_tarball: Optional[str]
+    source_sha256: Optional[str]
+    image_kernel: Optional[str]
     headers: bool
     extra_packages: tuple[str, ...]
     package_versions: dict[str, str]
@@ -117,6 +124,19 @@ def _check_interfaces(interfaces: tuple[Interface, ...]) -> None:
             ) from None
 
 
+def _check_stack(found: Settings) -> None:
+    needs = {"doca": ("doca_url", "doca_key", "doca_packages"), "source": ("source_tarball", "source_sha256")}
+    for name in needs.get(found.stack or "", ()):
+        if not getattr(found, name):
+            raise InputError(f"rdmakit_stack is {found.stack}, so rdmakit_{name} must be set")
+    if found.stack == "doca" and any(item.mode == "connected" for item in found.interfaces):
+        raise InputError("rdmakit_interfaces asks for connected mode, which DOCA's IPoIB does not have")
+    if "mlnx-fw-updater" in (*found.doca_packages, *found.extra_packages) and not found.doca_firmware_updater:
+        raise InputError("mlnx-fw-updater may flash firmware: it is installed only with rdmakit_doca_firmware_updater")
+    if found.image_kernel and found.manages_subnet:
+        raise InputError("an image cannot be in rdmakit_subnet_managers: opensm is set up for a running node's port")
+
+
 def parse(values: dict[str, object]) -> Settings:
     """Validate the variables. Names end up in commands and configuration files, so each must look like one."""
     expectation.parse(values["expect"], "rdmakit_expect")
@@ -124,6 +144,10 @@ def parse(values: dict[str, object]) -> Settings:
     soft = found.soft_devices
     for variable, pattern, wanted, texts in (
         ("extra_packages", _PACKAGE, "a package name", found.extra_packages),
+        ("doca_packages", _PACKAGE, "a package name", found.doca_packages),
+        ("doca_url", r"(https?|file):[\w/.:@%~+=,-]+", "a URL", filter(None, [found.doca_url])),
+        ("source_sha256", "[0-9a-f]{64}", "a SHA-256 in lower case", filter(None, [found.source_sha256])),
+        ("image_kernel", r"[0-9][\w.+~-]*", "a release as `uname -r` prints it", filter(None, [found.image_kernel])),
         ("package_versions", _PACKAGE, "a package name", found.package_versions),
         ("package_versions", r"[0-9][\w.+:~*-]*", "a version", found.package_versions.values()),
         ("soft_devices", _DEVICE, "a device name", [device.name for device in soft]),
@@ -164,5 +188,6 @@ def parse(values: dict[str, object]) -> Settings:
         if repeated := next((key for key in keys if keys.count(key) > 1), None):
             raise InputError(f"rdmakit_{variable} has the {what} {repeated!r} twice")
     _check_numbers(found)
+    _check_stack(found)
     _check_interfaces(found.interfaces)
     return found

@@ -14,17 +14,34 @@ from ..checks import engine
 from ..checks.case import Case
 from ..errors import InputError
 from ..examine import probe
+from ..expectation import Expectation
 from ..facts.gather import gather
 from ..facts.model import Facts
 from ..facts.tree import Tree
 from ..knowledge.drivers import DRIVERS
-from ..knowledge.systems import DEBIAN, SUPPORTED, family_of, system_key
-from . import expected, kernel, ledger, limits, network, settings, subnet_manager, userspace
+from ..knowledge.systems import DEBIAN, SUPPORTED, Family, family_of, system_key
+from . import (
+    doca,
+    expected,
+    image,
+    kernel,
+    ledger,
+    limits,
+    network,
+    settings,
+    source,
+    stacks,
+    subnet_manager,
+    userspace,
+)
 from .dpkg import Dpkg
 from .packages import Database
 from .rpm import Rpm
+from .settings import Settings
 
 _SECONDS = 120
+
+Plans = dict[str, object]
 
 
 def _refusals(facts: Facts) -> list[str]:
@@ -42,50 +59,70 @@ def _packaged_blacklists(facts: Facts, database: Database) -> list[str]:
     return sorted(filter(database.owner, files))
 
 
-def _plans(case: Case, wanted: settings.Settings, database: Database, deadline: float) -> dict[str, object]:
-    facts = case.facts
-    changes = database.changes(userspace.wanted_packages(case, wanted))
-    if any(not change.missing for change in changes):  # Only traffic tells whether a replaced file works.
+def _plans(tree: Tree, case: Case, wanted: Settings, family: Family, database: Database, deadline: float) -> Plans:
+    facts, stack = case.facts, stacks.choose(tree, wanted, database)
+    changes = database.changes(userspace.wanted_packages(case, wanted, stack))
+    if tree.live and any(not change.missing for change in changes):  # Only traffic tells whether a replaced file works.
         case = probe(replace(case, level="quick"), deadline)
     packaged = _packaged_blacklists(facts, database)
     drivers, modules = kernel.drivers_plan(facts, wanted, packaged), kernel.modules_plan(facts, wanted, packaged)
-    access, interfaces = (
-        limits.plan(facts, wanted),
-        network.plan(facts, wanted, pending=bool(drivers.load or modules.load)),
-    )
-    refusals = [*drivers.refusals, *modules.refusals, *access.refusals, *interfaces.refusals]
-    if wanted.stack and (vendor := userspace.vendor_stack(database)):
-        refusals.append(
-            f"rdmakit_stack is {wanted.stack}, but this node has a vendor's stack ({vendor}). Two are never mixed."
-        )
-    final = records.dump(expected.after_install(wanted, access.installed_units), sparse=True)
+    access = limits.plan(facts, wanted)
+    interfaces = network.plan(tree, facts, wanted, pending=bool(drivers.load or modules.load))
+    vendor = doca.plan(tree, facts, wanted, family, database)
+    build = source.plan(tree, facts, wanted, family, database, stack)
+    folder = source.library_folder(family) if stack.wanted == "source" else None
+    final = records.dump(expected.after_install(wanted, access.installed_units, folder), sparse=True)
+    parts = (stack, vendor, build, drivers, modules, access, interfaces)
     return {
-        "refusals": refusals,
-        "userspace": userspace.plan(case, engine.judge(case), wanted, database, changes),
+        "refusals": [refusal for part in parts for refusal in part.refusals],
+        "userspace": userspace.plan(case, engine.judge(case), wanted, database, changes, stack),
+        "doca": vendor,
+        "source": build,
+        "versions": database.versions if vendor.pending or build.build else {},
+        "ledger": ledger.plan(
+            tree,
+            database,
+            [name for name in vendor.replaces if name in doca.held_off(facts)] if stack.present == "distro" else (),
+        ),
         "drivers": drivers,
         "modules": modules,
         "limits": access,
         "network": interfaces,
-        "subnet_manager": subnet_manager.plan(Tree(), wanted, database),
+        "subnet_manager": subnet_manager.plan(tree, wanted, database),
         "expectation": json.dumps({"schema": 1, **final}, indent=2) + "\n",
     }
 
 
-def answer(request: dict[str, Any]) -> dict[str, Any]:
-    wanted, tree = settings.parse(request["settings"]), Tree()
-    deadline = time.monotonic() + _SECONDS
-    expectation = replace(expected.after_install(wanted, ()), ports=())
-    facts = gather(tree, expectation, deadline, [DRIVERS[device.type].provider for device in wanted.soft_devices])
+def _look(wanted: Settings, expectation: Expectation, deadline: float) -> tuple[Tree, Facts]:
+    providers = [DRIVERS[device.type].provider for device in wanted.soft_devices]
+    if wanted.image_kernel:
+        root = image.ImageTree()
+        return root, image.gather(root, wanted.image_kernel, expectation, providers)
+    if image.in_chroot():
+        raise InputError(
+            "This is a chroot, where the kernel and the adapters are the builder's. "
+            "To build an image, name its kernel in rdmakit_image_kernel."
+        )
+    tree = Tree()
+    facts = gather(tree, expectation, deadline, providers)
     for section, problem in facts.problems.items():
         raise InputError(f"reading {section} {problem}; `rdmakit check` may say more")
+    return tree, facts
+
+
+def answer(request: dict[str, Any]) -> dict[str, Any]:
+    wanted, deadline = settings.parse(request["settings"]), time.monotonic() + _SECONDS
+    expectation = replace(expected.after_install(wanted, ()), ports=())
+    tree, facts = _look(wanted, expectation, deadline)
     family = family_of(facts.system.os_ids)
     if (refusals := _refusals(facts)) or family is None:
         return {"plan": {"refusals": refusals}}
     database: Database = Dpkg(tree) if family is DEBIAN else Rpm()
-    shared = {"family": family.name, "python": sys.executable, "ledger": ledger.plan(tree, database)}
+    shared = {"family": family.name, "python": sys.executable, "remove": database.remove}
     if request.get("uninstall"):
         from . import uninstall
 
-        removal = uninstall.plan(Case(facts), database)
+        removal = uninstall.plan(tree, facts, family, database)
         return {"plan": records.dump({**shared, "refusals": removal.refusals, "uninstall": removal})}
-    return {"plan": records.dump({**shared, **_plans(Case(facts, expectation), wanted, database, deadline)})}
+    plans = _plans(tree, Case(facts, expectation), wanted, family, database, deadline)
+    return {"plan": records.dump({**shared, **plans})}

@@ -6,9 +6,10 @@ import glob
 import os
 from dataclasses import dataclass, field
 
-from ..checks.case import Case
+from ..facts.model import Facts
 from ..facts.tree import Tree
-from . import ledger, network, subnet_manager, userspace
+from ..knowledge.systems import DEBIAN, Family
+from . import doca, ledger, network, revert, stacks, subnet_manager, userspace
 from .packages import Database
 
 _MARK = "Managed by rdmakit"
@@ -19,6 +20,7 @@ _CONFIGURATION = (
     *("/etc/systemd/system/rdmakit-*.service", "/etc/systemd/system/*.d/*rdmakit-memlock.conf"),
     *(userspace.PIN_FILE, "/usr/local/bin/rdmakit", *network.OWNED),
     *subnet_manager.OWNED,
+    *doca.OWNED,
 )
 _FOLDERS = ("/usr/local/lib/rdmakit",)
 
@@ -27,7 +29,9 @@ _FOLDERS = ("/usr/local/lib/rdmakit",)
 class Plan:
     """What the playbook's tasks act on."""
 
-    packages: list[str] = field(default_factory=list)
+    commands: list[list[str]] = field(default_factory=list)
+    repository: list[str] = field(default_factory=list)  # These go first: they hold off what is to come back.
+    manifest: str = ""
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     units: list[str] = field(default_factory=list)
@@ -56,25 +60,41 @@ def _users(tree: Tree) -> list[str]:
     return found
 
 
-def plan(case: Case, database: Database) -> Plan:
-    tree, result = Tree(), Plan()
+def _packages(plan: Plan, tree: Tree, family: Family, database: Database) -> None:
     added = ledger.added(tree, database)
-    result.packages = removable(added, database.needs())
-    if kept := sorted(set(added) - set(result.packages)):
-        result.notes.append(f"These packages stay, since others have come to depend on them: {', '.join(kept)}.")
+    lost = [name for name in ledger.replaced(tree) if not doca.is_distributions(database.versions.get(name, ""))]
+    going = removable(added, {name: needs for name, needs in database.needs().items() if name not in lost})
+    kept = ", ".join(sorted(set(added) - set(going)))
+    if not lost:
+        plan.commands = [[*database.remove, *going]] * bool(going)
+        plan.notes += [f"These packages stay, since others have come to depend on them: {kept}."] * bool(kept)
+        return
+    offered = database.offered(lost)
+    back = {name: next(filter(doca.is_distributions, offered.get(name, ())), "") for name in lost}
+    if missing := [name for name, version in back.items() if not version]:
+        plan.refusals.append(f"DOCA replaced {', '.join(missing)}, and no repository has the distribution's.")
+    if kept:
+        plan.refusals.append(f"DOCA cannot be removed while other packages depend on {kept}.")
+    plan.commands = (revert.apt_commands if family is DEBIAN else revert.dnf_commands)(going, back)
+
+
+def plan(tree: Tree, facts: Facts, family: Family, database: Database) -> Plan:
+    result = Plan(manifest=stacks.SOURCE_MANIFEST if tree.exists(stacks.SOURCE_MANIFEST) else "")
+    _packages(result, tree, family, database)
     if users := _users(tree):
         result.refusals.append(f"RDMA is in use by {', '.join(users[:8])}. Uninstall when that has ended.")
     result.files = sorted(
         path for pattern in _CONFIGURATION for path in glob.glob(pattern) if _MARK in (tree.text(path) or "")
     )
+    result.repository = [path for path in result.files if path in doca.OWNED] + list(filter(tree.exists, doca.KEYS))
     result.units = [os.path.basename(path) for path in result.files if path in (*network.UNITS, subnet_manager.UNIT)]
     result.folders = [path for path in _FOLDERS if tree.exists(path)]
     # An admin may keep files of their own beside the expectation.
     if set(tree.unsorted("/etc/rdmakit")) <= {"expect.json", *map(os.path.basename, result.files)}:
         result.folders += filter(tree.exists, ["/etc/rdmakit"])
-    result.files += filter(tree.exists, ["/etc/rdmakit/expect.json"])
+    result.files += filter(tree.exists, ["/etc/rdmakit/expect.json", ledger.PATH])
     configuration = tree.drop_ins(f"{root}/modprobe.d" for root in ("/etc", "/run", "/usr/local/lib", "/usr/lib"))
     result.blacklists = [path for path in configuration if _DISABLED in (tree.text(path) or "")]
-    if case.facts.devices:
+    if facts.devices:
         result.notes.append("Loaded modules, software devices and addresses stay until the next reboot.")
     return result

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -14,8 +13,10 @@ from ..facts.system import file_system
 from ..facts.tree import Tree
 from ..findings import Finding
 from ..knowledge.systems import DEBIAN, HEADER_PARTS, family_of, package_names
+from . import source
 from .packages import Change, Database
 from .settings import Settings
+from .stacks import Choice
 
 _SHARED_FILE_SYSTEMS = (
     "nfs",
@@ -32,7 +33,8 @@ _SHARED_FILE_SYSTEMS = (
     "virtiofs",
 )
 PIN_FILE = "/etc/apt/preferences.d/rdmakit.pref"
-_VENDOR_PACKAGES = re.compile(r"mlnx-ofed-kernel.*|mlnx-ofa_kernel.*|doca-ofed.*|efa|efa-config")
+# The rest of a source stack: the rules for udev, and what brings the libraries that the build is linked with.
+_BESIDE_A_SOURCE_BUILD = ("core", "iproute", "perftest")
 
 
 @dataclass
@@ -50,16 +52,12 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
 
-def vendor_stack(database: Database) -> str | None:
-    """Return a package that shows the node to have a vendor's stack."""
-    return next(filter(_VENDOR_PACKAGES.fullmatch, sorted(database.versions)), None)
-
-
-def wanted_packages(case: Case, settings: Settings) -> list[str]:
+def wanted_packages(case: Case, settings: Settings, stack: Choice) -> list[str]:
+    """Return the distribution's packages that belong to a stack."""
     names = package_names(case.facts.system.os_ids, case.facts.system.os_version)
-    return list(
-        dict.fromkeys(name for part, name in names.items() if name and (settings.headers or part not in HEADER_PARTS))
-    )
+    parts = [part for part in names if settings.headers or part not in HEADER_PARTS]
+    chosen = () if stack.from_vendor else _BESIDE_A_SOURCE_BUILD if stack.wanted == "source" else parts
+    return list(dict.fromkeys(names[part] for part in chosen if names[part]))
 
 
 def _to_install(names: list[str], pins: dict[str, str], database: Database) -> list[str]:
@@ -76,13 +74,15 @@ def _to_install(names: list[str], pins: dict[str, str], database: Database) -> l
 class _Mender:
     def __init__(self, tree: Tree, database: Database, plan: Plan) -> None:
         self._tree, self._database, self._plan = tree, database, plan
+        build = source.manifest(tree)
+        self._built = build.files if build else {}
 
     def _shared(self, path: str) -> bool:
         return (file_system(self._tree, folder_of(path)) or "").startswith(_SHARED_FILE_SYSTEMS)
 
     def move(self, path: str, home: str | None, why: str, *, packaged: bool = False) -> None:
         """Plan to move a file to its home, or with none to the quarantine, if it is ours to move."""
-        if any(move["src"] == path for move in self._plan.moves):
+        if path in self._built or any(move["src"] == path for move in self._plan.moves):
             return
         owner = None if packaged else self._database.owner(path)
         if owner or self._shared(path) or not path.startswith(("/usr/", "/lib/", "/etc/libibverbs.d/")):
@@ -124,16 +124,15 @@ def _needed(change: Change, userspace: Userspace) -> bool:
     return not change.path.endswith(".driver") or change.path.endswith(tuple(names))
 
 
-def plan(case: Case, findings: list[Finding], settings: Settings, database: Database, changes: list[Change]) -> Plan:
+def plan(
+    case: Case, findings: list[Finding], settings: Settings, database: Database, changes: list[Change], stack: Choice
+) -> Plan:
     """Work out the role's changes. Moves come first: reinstalling is planned once nothing is left to move home."""
     tree, result = Tree(), Plan()
     userspace = case.facts.userspace or Userspace()
-    wanted = wanted_packages(case, settings)
-    if vendor := vendor_stack(database):
-        result.notes.append(
-            f"This node has a vendor's stack ({vendor}), so the distribution's packages are not installed."
-        )
-        wanted = []
+    wanted = wanted_packages(case, settings, stack)
+    if settings.stack is None and stack.present != "distro":
+        result.notes.append(f"This node has {stack.title}, and keeps it.")
     result.install = _to_install([*wanted, *settings.extra_packages], settings.package_versions, database)
     result.pins = dict(settings.package_versions)
     if family_of(case.facts.system.os_ids) is DEBIAN and (result.pins or tree.exists(PIN_FILE)):

@@ -23,7 +23,7 @@ from ..examine import examine
 from ..facts.gather import gather
 from ..facts.tree import Tree
 from ..report.document import as_document
-from . import expected, settings
+from . import expected, image, settings
 from .collect import same_user
 
 _HOLD_SECONDS = 900
@@ -62,6 +62,8 @@ def _serve(listener: socket.socket, case: Case, wanted: dict[str, Any]) -> NoRet
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
+    if image.in_chroot():
+        raise InputError("this is a chroot, where the adapters are the builder's. Verify once the image has booted")
     deadline = time.monotonic() + request["timeout"]
     try:
         wanted = _expectation(request)

@@ -14,6 +14,8 @@ class Family:
     manager: str
     reinstall: str
     packages: dict[str, str]  # Part of the stack -> its package.
+    build_tools: tuple[str, ...]  # For building rdma-core.
+    pyverbs_build_tools: tuple[str, ...]
 
 
 _SAME_EVERYWHERE = {
@@ -40,6 +42,8 @@ DEBIAN = Family(
         "cm_headers": "librdmacm-dev",
         "umad_headers": "libibumad-dev",
     },
+    ("gcc", "libc6-dev", "make", "cmake", "pkg-config", "libnl-3-dev", "libnl-route-3-dev", "libudev-dev"),
+    ("cython3", "python3-dev"),
 )
 ENTERPRISE = Family(
     "el",
@@ -59,6 +63,8 @@ ENTERPRISE = Family(
         "cm_headers": "rdma-core-devel",
         "umad_headers": "rdma-core-devel",
     },
+    ("gcc", "make", "cmake", "tar", "pkgconf-pkg-config", "libnl3-devel", "systemd-devel"),
+    ("python3-Cython", "python3-devel"),
 )
 HEADER_PARTS = ("verbs_headers", "cm_headers", "umad_headers")
 

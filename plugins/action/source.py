@@ -1,0 +1,55 @@
+"""Finds a source build on the controller or, if there is none, the tarball and the one host that builds it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.urls import open_url
+
+from ...verify.rdmakit.errors import InputError
+from ..plugin_utils.action import Action
+
+
+class ActionModule(Action):
+    _requires_connection = False
+
+    def _verified(self, path: Path) -> Path:
+        found, wanted = hashlib.sha256(path.read_bytes()).hexdigest(), self.values["source_sha256"]
+        if found != wanted:
+            raise InputError(
+                f"{self.values['source_tarball']} has the SHA-256 {found}, but rdmakit_source_sha256 is {wanted}."
+            )
+        return path
+
+    def _tarball(self, cache: Path) -> Path:
+        place, kept = self.values["source_tarball"], cache / f"{self.values['source_sha256']}.tar"
+        if "://" not in place:
+            return self._verified(Path(place))
+        if not kept.exists():
+            with tempfile.TemporaryDirectory(dir=cache) as folder:
+                draft = Path(folder) / "draft"
+                with open_url(place, timeout=60) as response, draft.open("wb") as file:
+                    shutil.copyfileobj(response, file)
+                os.replace(self._verified(draft), kept)
+        return self._verified(kept)
+
+    def _build_of(self, host: str) -> str:
+        return str(self.task_vars["hostvars"][host]["__rdmakit_plan"]["source"]["build"])
+
+    def act(self) -> dict[str, Any]:
+        me, cache = self.task_vars["inventory_hostname"], Path(self.values["source_cache"])
+        path = cache / self._build_of(me)
+        builder = next(host for host in self.task_vars["ansible_play_batch"] if self._build_of(host) == path.name)
+        result = {"changed": False, "path": str(path), "builder": builder}
+        if path.exists() or builder != me:
+            return result
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            return {**result, "tarball": str(self._tarball(cache))}
+        except OSError as error:
+            raise InputError(f"cannot get {self.values['source_tarball']} into {cache}: {error}") from error

@@ -1,0 +1,38 @@
+---
+- name: Remember the node as it is
+  ansible.builtin.set_fact:
+    __rdmakit_before: "{{ __rdmakit_plan }}"
+
+- name: Install DOCA-OFED
+  block:
+    - name: Note which packages it replaces, for uninstall
+      rdmakit.stack.files:
+        content: "{{ {__rdmakit_plan.ledger.path: __rdmakit_plan.ledger.opened | string} }}"
+      diff: false
+
+    - name: Add the repository
+      ansible.builtin.import_tasks: doca_repository.yml
+
+    # The modules come before the libraries: their build is what fails, and until then nothing is replaced.
+    - name: Build the modules
+      ansible.builtin.import_tasks: doca_modules.yml
+
+    - name: Remove the distribution's packages that DOCA has no successor for
+      ansible.builtin.command:
+        argv: "{{ __rdmakit_plan.remove + __rdmakit_plan.doca.leftovers }}"
+      when: __rdmakit_plan.doca.leftovers | length > 0
+      changed_when: true
+
+    - name: Install the libraries and tools
+      ansible.builtin.import_tasks: install.yml
+      vars:
+        __rdmakit_packages: "{{ __rdmakit_plan.doca.install }}"
+  rescue:
+    - name: Go back to what the node had
+      ansible.builtin.import_tasks: doca_undo.yml
+
+- name: Put the new modules into the initramfs
+  ansible.builtin.command:
+    argv: "{{ item }}"
+  loop: "{{ __rdmakit_plan.doca.initramfs }}"
+  changed_when: true
