@@ -5,6 +5,10 @@ import json
 import pytest
 from support import artefacts
 
+from rdmakit.deploy import backends
+from rdmakit.deploy.backends import Link
+from rdmakit.deploy.settings import Interface
+
 pytestmark = pytest.mark.slow
 
 NODES = ("n1", "n2")
@@ -69,6 +73,24 @@ def test_the_same_under_network_manager_and_netplan(labs):
     assert_both_rails_carry_rdma(lab)
     again = lab.play("site", "--tags", "network", variables=TWO_RAILS_ON_ONE_SUBNET).succeeded()
     assert [again.count(node, "changed") for node in NODES] == [0, 0]
+
+
+def test_each_service_accepts_its_files_for_ipoib(labs):
+    """The lab has no InfiniBand, so the files are read but no interface comes of them."""
+    lab = labs(rails=2)
+    lab("restore", "switched")
+    parent = Link(Interface("ib0", "10.1.0.5/16", 65520, "connected"), True, 4791, ("ib0.8001",))
+    child = Link(Interface("ib0.8001", "10.2.0.5/16"), True, None, ())
+    for link, words in ((parent, "transport-mode=connected"), (child, "p-key=32769")):
+        (text,) = backends.network_manager(link).values()
+        assert words in lab.sh("n1", "nmcli --offline connection modify connection.autoconnect yes", stdin=text)
+    for path, text in {**backends.netplan(parent), **backends.networkd(parent), **backends.networkd(child)}.items():
+        lab.sh("n2", f"cat >{path}", stdin=text)
+    assert "Mode=connected" in lab.sh("n2", "netplan generate; cat /run/systemd/network/*ib0.network")
+    complaints = "networkctl reload; sleep 2; journalctl -u systemd-networkd -o cat | grep rdmakit-ib0 || true"
+    assert lab.sh("n2", complaints) == ""
+    lab.sh("n2", "echo Moed=x >>/etc/systemd/network/05-rdmakit-ib0.network")
+    assert "Moed" in lab.sh("n2", complaints)
 
 
 def test_a_change_to_the_interface_that_carries_ansibles_connection_is_refused(installed):

@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 import pytest
-from support.lab import ROOT, succeed
+from support.lab import ROOT, run, succeed
 from support.nodes import facts, roce
 
 from rdmakit.checks.case import Case
@@ -43,12 +43,15 @@ def database(tmp_path_factory):
     return Rpm(options)
 
 
+def settings_with(**changes):
+    empty = dict.fromkeys(Settings.__dataclass_fields__, ())
+    return Settings(**{**empty, "package_versions": {}, "stack": None, **changes})
+
+
 def planned(database, ids, version, **changes):
     found = facts(roce())
     case = Case(replace(found, system=replace(found.system, os_ids=ids, os_version=version)))
-    settings = Settings(
-        **{**dict.fromkeys(Settings.__dataclass_fields__, ()), "package_versions": {}, "stack": None, **changes}
-    )
+    settings = settings_with(**changes)
     return userspace.plan(case, [], settings, database, [], stacks.choose(Tree(str(ROOT)), settings, database))
 
 
@@ -83,6 +86,26 @@ def test_only_a_package_that_misses_its_pin_is_asked_for_by_version(database):
 def test_a_vendors_stack_is_kept(database, monkeypatch):
     monkeypatch.setitem(database.versions, "efa", "2.13.0-1")
     assert planned(database, ("rhel",), "9.4").install == []
+
+
+@pytest.mark.parametrize(
+    ("package", "wanted", "refused"),
+    [
+        *(("efa", wanted, wanted is not None) for wanted in (None, "distro", "doca", "source")),
+        *(("doca-ofed", wanted, wanted in ("distro", "source")) for wanted in (None, "distro", "doca", "source")),
+        ("mlnx-ofa_kernel", "doca", True),
+        ("libibverbs", "doca", False),
+        ("libibverbs", "source", False),
+    ],
+)
+def test_two_stacks_are_never_mixed(database, monkeypatch, package, wanted, refused):
+    monkeypatch.setitem(database.versions, package, "1-1")
+    assert bool(stacks.choose(Tree(str(ROOT)), settings_with(stack=wanted), database).refusals) == refused
+
+
+def test_the_build_script_refuses_a_tarball_with_another_checksum(tmp_path):
+    done = run(ROOT / "roles/userspace/files/build-rdma-core", __file__, "0" * 64, tmp_path / "build.tar.gz")
+    assert (done.returncode, f"not {'0' * 64}" in done.stderr, list(tmp_path.iterdir())) == (1, True, [])
 
 
 def test_uninstall_keeps_what_a_later_package_depends_on():
