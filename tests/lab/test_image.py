@@ -66,7 +66,7 @@ def test_an_image_gets_its_packages_and_boot_configuration_and_the_builder_stays
         "etc/modules-load.d/rdmakit.conf": "rdma_ucm",
         "etc/modules-load.d/rdmakit-drivers.conf": "rdma_rxe",
         "etc/udev/rules.d/90-rdmakit-soft.rules": "rxe0:rxe:ens9",
-        "etc/systemd/network/05-rdmakit-ib0.network": "Mode=datagram",
+        "etc/systemd/network/05-rdmakit-ib0.network": "Name=ib0",
         "etc/systemd/system/ssh.service.d/zzzz-rdmakit-memlock.conf": "LimitMEMLOCK",
         "etc/rdmakit/expect.json": "ssh.service",
         "usr/local/bin/rdmakit": "rdmakit.cli",

@@ -87,6 +87,7 @@ def test_each_service_accepts_its_files_for_ipoib(labs):
     for path, text in {**backends.netplan(parent), **backends.networkd(parent), **backends.networkd(child)}.items():
         lab.sh("n2", f"cat >{path}", stdin=text)
     assert "Mode=connected" in lab.sh("n2", "netplan generate; cat /run/systemd/network/*ib0.network")
+    lab.sh("n2", "rm /run/systemd/network/*ib0.network")
     complaints = "networkctl reload; sleep 2; journalctl -u systemd-networkd -o cat | grep rdmakit-ib0 || true"
     assert lab.sh("n2", complaints) == ""
     lab.sh("n2", "echo Moed=x >>/etc/systemd/network/05-rdmakit-ib0.network")

@@ -104,7 +104,7 @@ def test_what_cannot_be_done_stops_the_play_before_any_change(bare, injection, v
 
 @pytest.mark.slow
 def test_site_applies_the_optional_settings(installed):
-    installed.sh("n1", "groupadd rdma; usermod -aG rdma u; systemd-run --unit job -p User=u sleep 9999")
+    installed.sh("n1", "groupadd --force rdma; usermod -aG rdma u; systemd-run --unit job -p User=u sleep 9999")
     variables = {
         "rdmakit_ipoib": True,
         "rdmakit_storage_protocols": ["nvme", "nfs"],

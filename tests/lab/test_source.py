@@ -47,8 +47,8 @@ def variables(lab_folder):
 def test_a_source_build_carries_the_traffic_and_switching_back_leaves_nothing(variables, installed):
     lab = installed
     as_installed = set(lab.sh("n1", SYSTEM_STATE).splitlines())
-    lab("restore", "bare")
-    play = lab.play("site", variables={**variables, "rdmakit_strict": True})
+    lab.sh("n2", "dpkg --purge python3-pyverbs libpython3.11 ibverbs-utils rdmacm-utils")  # As on a new node.
+    play = lab.play("site", "--tags", "userspace,verifier,verify", variables={**variables, "rdmakit_strict": True})
     lab("save", "source")
     assert "n2: READY  (mesh" in play.succeeded().output
     loaded = lab.sh("n1", LOADED).split()
@@ -59,10 +59,17 @@ def test_a_source_build_carries_the_traffic_and_switching_back_leaves_nothing(va
     # The distribution's copy would work here, but it is not the stack that was asked for.
     lab.sh("n2", "rm /usr/local/lib/libibverbs.so*; ldconfig")
     assert "library.loadable" in lab.check("n2").checks("fail")
-    again = lab.play("site", "--skip-tags", "verify", variables=variables).succeeded()
+    again = lab.play("site", "--tags", "userspace", variables=variables).succeeded()
     assert (again.count("n1", "changed"), lab.check("n2", "--strict").code) == (0, 0)
 
-    assert "n1: READY" in lab.play("site", "--limit", "n1", variables={"rdmakit_stack": "distro"}).succeeded().output
+    assert (
+        "n1: READY"
+        in lab.play(
+            "site", "--limit", "n1", "--tags", "userspace,verifier,verify", variables={"rdmakit_stack": "distro"}
+        )
+        .succeeded()
+        .output
+    )
     assert not [path for path in lab.sh("n1", LOADED).split() if path.startswith("/usr/local/")]
     assert set(lab.sh("n1", SYSTEM_STATE).splitlines()) ^ as_installed == set()
 

@@ -7,6 +7,10 @@ import pytest
 from support import artefacts
 from support.lab import BIN, run, succeed
 
+from rdmakit.deploy import backends
+from rdmakit.deploy.backends import Link
+from rdmakit.deploy.settings import Interface
+
 pytestmark = pytest.mark.slow
 
 MAKE_A_CLOUD_IMAGE = """
@@ -61,6 +65,8 @@ def test_the_files_that_the_roles_write_pass_their_validators(labs):
         "rdmakit_roce_tos": 106,
     }
     lab.play("site", "--tags", "drivers,network", variables=variables).succeeded()
+    for path, text in backends.networkd(Link(Interface("ib0", mode="connected"), True, None, ())).items():
+        lab.sh("n1", f"cat >{path}", stdin=text)
     assert "Fail:    0" in lab.sh("n1", "udevadm verify --no-style /etc/udev/rules.d/*rdma*")
     units = "rdmakit-tos@rxe0.service rdmakit-soft@rxe0:rxe:eth1.service"
     assert lab.sh("n1", f"systemd-analyze verify --man=no {units} 2>&1") == ""

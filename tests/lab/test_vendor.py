@@ -89,7 +89,13 @@ def test_a_kernel_that_demands_signed_modules_is_refused_beforehand(node, key, t
     assert_stopped_and_whole(node, doca(node, tmp_path, key), "Secure Boot", "mokutil --import")
 
 
-def test_doca_builds_loads_replaces_the_distributions_stack_and_goes_again(node, debians, key, tmp_path):
+def test_doca_builds_loads_replaces_the_distributions_stack_and_goes_again(labs, tooled, debians, key, tmp_path):
+    # The compiler stays in place, since it takes minutes to unpack. DKMS and the headers are for the role to bring.
+    without_tools = set(working(labs).sh("n1", PACKAGES).splitlines())
+    node = tooled
+    node("restore", "tooled")
+    node.sh("n1", "dpkg --purge dkms linux-headers-$(uname -r)")
+    tools = set(node.sh("n1", PACKAGES).splitlines()) - without_tools
     variables = doca(node, repositories.doca_debs(tmp_path, debians, key), key)
     before = node.fingerprint("n1")
     assert "doca-ofed" in node.play("site", "--check", variables=variables).succeeded().output
@@ -107,7 +113,7 @@ def test_doca_builds_loads_replaces_the_distributions_stack_and_goes_again(node,
     assert node.play("site", "--tags", "userspace").succeeded().count("n1", "changed") == 0
     assert "Two are never mixed" in node.play("site", variables={"rdmakit_stack": "distro"}).output
     node.play("uninstall").succeeded()
-    assert node.sh("n1", PACKAGES) == node.sh("n1", "cat /root/before")
+    assert set(node.sh("n1", PACKAGES).splitlines()) - tools == set(node.sh("n1", "cat /root/before").splitlines())
 
 
 def test_a_vendors_module_that_replaces_a_loaded_one_needs_a_reboot(tooled, debians, key, tmp_path):

@@ -18,11 +18,8 @@ def parsed(files, ending):
 
 def test_networkd_gets_the_mode_and_a_child_for_the_p_key():
     parent = parsed(backends.networkd(PARENT), ".network")
-    assert (parent["IPoIB"]["Mode"], parent["Network"]["IPoIB"], parent["Link"]["MTUBytes"]) == (
-        "connected",
-        "ib0.8001",
-        "65520",
-    )
+    assert (parent["Network"]["IPoIB"], parent["Link"]["MTUBytes"]) == ("ib0.8001", "65520")
+    assert 'ATTR{mode}="connected"' in backends.networkd(PARENT)["/etc/udev/rules.d/90-rdmakit-mode-ib0.rules"]
     child = parsed(backends.networkd(CHILD), ".netdev")
     assert (child["NetDev"]["Kind"], child["IPoIB"]["PartitionKey"]) == ("ipoib", "0x8001")
 

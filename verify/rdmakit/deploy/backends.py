@@ -14,6 +14,7 @@ PATTERNS = (
     "/etc/systemd/network/05-rdmakit-*",
     "/etc/NetworkManager/system-connections/rdmakit-*.nmconnection",
     "/etc/netplan/90-rdmakit-*.yaml",
+    "/etc/udev/rules.d/90-rdmakit-mode-*.rules",
 )
 
 
@@ -41,6 +42,15 @@ def _ini(*sections: tuple[str, list[tuple[str, object]]]) -> str:
     return MARK + "\n".join(f"[{title}]\n{''.join(body)}" for title, body in lines.items() if body)
 
 
+def _mode_rule(wanted: Interface) -> dict[str, str]:
+    """udev sets the mode, before the MTU is set. systemd-networkd 252 ignores the [IPoIB] section that it documents."""
+    rules = [
+        f'ACTION=="add|move", SUBSYSTEM=="net", {key}=="{wanted.name}", ATTR{{mode}}="{wanted.mode}"\n'
+        for key in ("KERNEL", "NAME")
+    ]
+    return {f"/etc/udev/rules.d/90-rdmakit-mode-{wanted.name}.rules": MARK + "".join(rules)} if wanted.mode else {}
+
+
 def networkd(link: Link) -> dict[str, str]:
     wanted, stem = link.wanted, f"/etc/systemd/network/05-rdmakit-{link.wanted.name}"
     network: list[tuple[str, object]] = [("Address", wanted.address), ("ConfigureWithoutCarrier", "yes")]
@@ -48,12 +58,11 @@ def networkd(link: Link) -> dict[str, str]:
         ("Match", [("Name", wanted.name)]),
         ("Link", [("MTUBytes", wanted.mtu), ("RequiredForOnline", "no")]),
         ("Network", network + [("IPoIB", child) for child in link.children]),
-        ("IPoIB", [("Mode", wanted.mode)]),
     ]
     if link.table:
         sections.append(("Route", [("Destination", link.subnet), ("Scope", "link"), ("Table", link.table)]))
         sections.append(("RoutingPolicyRule", [("From", link.source), ("Table", link.table), ("Priority", link.table)]))
-    files = {f"{stem}.network": _ini(*sections)}
+    files = {f"{stem}.network": _ini(*sections), **_mode_rule(wanted)}
     if wanted.partition:
         files[f"{stem}.netdev"] = _ini(
             ("NetDev", [("Name", wanted.name), ("Kind", "ipoib")]),
@@ -106,7 +115,10 @@ def netplan(link: Link) -> dict[str, str]:
     document = {
         "network": {"version": 2, "ethernets": {wanted.name: {key: value for key, value in settings.items() if value}}}
     }
-    return {f"/etc/netplan/90-rdmakit-{wanted.name}.yaml": MARK + json.dumps(document, indent=2) + "\n"}
+    return {
+        f"/etc/netplan/90-rdmakit-{wanted.name}.yaml": MARK + json.dumps(document, indent=2) + "\n",
+        **_mode_rule(wanted),
+    }
 
 
 RENDERERS = {"networkd": networkd, "NetworkManager": network_manager, "netplan": netplan}

@@ -13,7 +13,7 @@ from ..facts import boot, modules
 from ..facts.model import Facts, Module
 from ..facts.tree import Tree
 from ..knowledge.drivers import VENDOR_MARK
-from ..knowledge.systems import DEBIAN, Family, package_names
+from ..knowledge.systems import DEBIAN, NOT_FROM_RDMA_CORE, Family, package_names
 from .backends import MARK
 from .packages import Database
 from .settings import Settings
@@ -63,7 +63,7 @@ class Plan:
 def held_off(facts: Facts) -> list[str]:
     """Return the distribution's packages of rdma-core."""
     names = package_names(facts.system.os_ids, facts.system.os_version)
-    own = {name for part, name in names.items() if name and part not in ("iproute", "perftest")}
+    own = {name for part, name in names.items() if name and part not in NOT_FROM_RDMA_CORE}
     return sorted({*own, *_SIBLINGS, "python3-pyverbs"})
 
 

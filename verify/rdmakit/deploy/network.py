@@ -90,10 +90,10 @@ def _unfit(tree: Tree, facts: Facts, link: Link, backend: str, pending: bool) ->
         for kind in ("vlan", "bond", "bridge")
     ):
         return f"VLANs, bonds and bridges are not supported under {backend}"
-    if backend == "networkd" and (wanted.mode or wanted.partition):
+    if backend == "networkd" and wanted.partition:
         version = "".join(programs.run(["networkctl", "--version"], 10)[1].split()[1:2])
         if version.isdecimal() and int(version) < _NETWORKD_WITH_IPOIB:
-            return f"systemd-networkd {version} cannot set IPoIB modes or P_Keys; that came with {_NETWORKD_WITH_IPOIB}"
+            return f"systemd-networkd {version} cannot make P_Key children; that came with {_NETWORKD_WITH_IPOIB}"
     return ""
 
 
@@ -132,6 +132,9 @@ def _interfaces(plan: Plan, tree: Tree, facts: Facts, settings: Settings, pendin
             link, facts.network.netdev(name)
         ):
             changing.append(name)
+            netdev = facts.network.netdev(name)
+            if netdev and link.wanted.mode not in (None, netdev.mode) and backend != "NetworkManager":
+                plan.commands.append(["ip", "link", "set", name, "type", "ipoib", "mode", link.wanted.mode or ""])
             if name in carried and name not in settings.disruptible_interfaces:
                 why = f"it carries {carried[name]}. If it may be cut off, list it in rdmakit_disruptible_interfaces"
         if why:

@@ -12,7 +12,7 @@ from ..facts.model import Userspace
 from ..facts.system import file_system
 from ..facts.tree import Tree
 from ..findings import Finding
-from ..knowledge.systems import DEBIAN, HEADER_PARTS, family_of, package_names
+from ..knowledge.systems import BESIDE_A_SOURCE_BUILD, DEBIAN, HEADER_PARTS, family_of, package_names
 from . import source
 from .packages import Change, Database
 from .settings import Settings
@@ -33,8 +33,6 @@ _SHARED_FILE_SYSTEMS = (
     "virtiofs",
 )
 PIN_FILE = "/etc/apt/preferences.d/rdmakit.pref"
-# The rest of a source stack: the rules for udev, and what brings the libraries that the build is linked with.
-_BESIDE_A_SOURCE_BUILD = ("core", "iproute", "perftest")
 
 
 @dataclass
@@ -55,9 +53,9 @@ class Plan:
 def wanted_packages(case: Case, settings: Settings, stack: Choice) -> list[str]:
     """Return the distribution's packages that belong to a stack."""
     names = package_names(case.facts.system.os_ids, case.facts.system.os_version)
-    parts = [part for part in names if settings.headers or part not in HEADER_PARTS]
-    chosen = () if stack.from_vendor else _BESIDE_A_SOURCE_BUILD if stack.wanted == "source" else parts
-    return list(dict.fromkeys(names[part] for part in chosen if names[part]))
+    parts = [part for part in names if part != "libpython" and (settings.headers or part not in HEADER_PARTS)]
+    chosen = () if stack.from_vendor else BESIDE_A_SOURCE_BUILD if stack.wanted == "source" else parts
+    return list(dict.fromkeys(names[part] for part in chosen if names.get(part)))
 
 
 def _to_install(names: list[str], pins: dict[str, str], database: Database) -> list[str]:

@@ -66,6 +66,9 @@ ENTERPRISE = Family(
     ("gcc", "make", "cmake", "tar", "pkgconf-pkg-config", "libnl3-devel", "systemd-devel"),
     ("python3-Cython", "python3-devel"),
 )
+# A source build needs these beside it: the rules for udev, and what brings the libraries that it is linked with.
+BESIDE_A_SOURCE_BUILD = ("core", "iproute", "perftest", "libpython")
+NOT_FROM_RDMA_CORE = ("iproute", "perftest", "libpython")
 HEADER_PARTS = ("verbs_headers", "cm_headers", "umad_headers")
 
 _TIME64 = {"librdmacm": "librdmacm1t64"}
@@ -74,11 +77,11 @@ _EL_RELEASES = {"8": {"pyverbs": ""}, "9": {}, "10": {}}  # Release 8's pyverbs 
 # (ID, release) -> package names that differ from the family's; an empty one is left out.
 # The roles refuse other systems.
 SUPPORTED: dict[tuple[str, str], dict[str, str]] = {
-    ("debian", "11"): {},
-    ("debian", "12"): {},
-    ("debian", "13"): _TIME64,
-    ("ubuntu", "22.04"): {},
-    ("ubuntu", "24.04"): _TIME64,
+    ("debian", "11"): {"libpython": "libpython3.9"},
+    ("debian", "12"): {"libpython": "libpython3.11"},
+    ("debian", "13"): {**_TIME64, "libpython": "libpython3.13"},
+    ("ubuntu", "22.04"): {"libpython": "libpython3.10"},
+    ("ubuntu", "24.04"): {**_TIME64, "libpython": "libpython3.12t64"},
     **{(name, release): names for name in ("rhel", "rocky", "almalinux") for release, names in _EL_RELEASES.items()},
 }
 
