@@ -35,7 +35,7 @@ _ALSO_ON_OFFER = {
     "bookworm": (
         *("dkms", "linux-headers-{arch}", "gcc", "libc6-dev", "make", "cmake", "pkg-config", "cython3", "python3-dev"),
         *("libnl-3-dev", "libnl-route-3-dev", "libudev-dev", "libsystemd-dev"),
-        *("cloud-init", "?and(?name(^grub-pc$),?architecture({arch}))", "dnf", "gpg"),
+        *("cloud-init", "?and(?name(^grub-pc$),?architecture({arch}))", "dnf", "rpm", "gpg"),
     )
 }
 _CONFIGURE_SECONDS = 2400

@@ -6,6 +6,7 @@ Ansible's own validation lets a misspelt variable through, and comes only when i
 from __future__ import annotations
 
 import difflib
+import hashlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import fields
@@ -78,10 +79,13 @@ def read(task_vars: Mapping[str, Any], template: Callable[[object], object]) -> 
     values["manages_subnet"] = task_vars["inventory_hostname"] in managers
     if values["manages_subnet"] and values["sm_priority"] is None:
         values["sm_priority"] = max(1, 14 - managers.index(task_vars["inventory_hostname"]))
+    values["doca_key_digest"] = ""
     settings.parse(node_settings(values))
     for name, stack in (("doca_key", "doca"), ("source_tarball", "source")):
         if values["stack"] == stack and not (stack == "source" and "://" in values[name]):
             values[name] = _controller_file(name, values[name], task_vars.get("inventory_dir") or ".")
+    if values["stack"] == "doca":
+        values["doca_key_digest"] = hashlib.sha256(Path(values["doca_key"]).read_bytes()).hexdigest()[:8]
     for name, most in (("mesh_port", 65535), ("check_timeout", 86400), ("mesh_timeout", 86400)):
         if not 0 < values[name] <= most:
             raise InputError(f"{PREFIX}{name} must be from 1 to {most}, not {values[name]}")

@@ -11,8 +11,8 @@ RPMS = "rpm -qa | grep -v gpg-pubkey | sort; cat /etc/dnf/dnf.conf; ls /etc/yum.
 
 
 @pytest.fixture(scope="module")
-def key(tmp_path_factory):
-    made = repositories.Key(tmp_path_factory.mktemp("key"))
+def key(lab_folder):
+    made = repositories.Key(lab_folder / "key")
     yield made
     made.close()
 
@@ -50,6 +50,10 @@ def tooled(labs, debians):
 
 def doca(lab, repository, key):
     lab.send_folder("n1", repository, "/srv/doca")
+    return doca_variables(key)
+
+
+def doca_variables(key):
     return {"rdmakit_stack": "doca", "rdmakit_doca_url": "file:///srv/doca", "rdmakit_doca_key": str(key.public)}
 
 
@@ -89,31 +93,40 @@ def test_a_kernel_that_demands_signed_modules_is_refused_beforehand(node, key, t
     assert_stopped_and_whole(node, doca(node, tmp_path, key), "Secure Boot", "mokutil --import")
 
 
-def test_doca_builds_loads_replaces_the_distributions_stack_and_goes_again(labs, tooled, debians, key, tmp_path):
-    # The compiler stays in place, since it takes minutes to unpack. DKMS and the headers are for the role to bring.
-    without_tools = set(working(labs).sh("n1", PACKAGES).splitlines())
-    node = tooled
-    node("restore", "tooled")
-    node.sh("n1", "dpkg --purge dkms linux-headers-$(uname -r)")
-    tools = set(node.sh("n1", PACKAGES).splitlines()) - without_tools
-    variables = doca(node, repositories.doca_debs(tmp_path, debians, key), key)
-    before = node.fingerprint("n1")
-    assert "doca-ofed" in node.play("site", "--check", variables=variables).succeeded().output
-    assert node.fingerprint("n1") == before
-    assert "n1: READY" in node.play("site", variables=variables).succeeded().output
-    node("save", "doca")
-    host = node.host("n1")
+@pytest.fixture
+def with_doca(labs, debians, key, tmp_path, request):
+    def make(lab):
+        request.getfixturevalue("tooled")
+        # The compiler stays in place, since it takes minutes to unpack. DKMS and the headers are the role's to bring.
+        lab.sh("n1", "dpkg --purge dkms linux-headers-$(uname -r)")
+        variables = doca(lab, repositories.doca_debs(tmp_path, debians, key), key)
+        before = lab.fingerprint("n1")
+        assert "doca-ofed" in lab.play("site", "--check", variables=variables).succeeded().output
+        assert lab.fingerprint("n1") == before
+        assert "n1: READY" in lab.play("site", variables=variables).succeeded().output
+
+    return labs(nodes=1).state("doca", make)
+
+
+def test_doca_builds_loads_replaces_the_distributions_stack_and_stays(with_doca, key):
+    node, host = with_doca, with_doca.host("n1")
     assert "mlx_compat" in host.file("/proc/modules").content_string
     assert "installed" in node.sh("n1", "dkms status")
     assert {host.package(name).version for name in ("libibverbs1", "rdmacm-utils")} == {VENDOR_VERSION}
     assert not host.file("/flashed").exists
     for held_off in ("python3-pyverbs", "mlnx-fw-updater"):
         assert "no installation candidate" in node.ssh("n1", f"apt-get -s install {held_off}").stderr
-    assert node.play("site", "--skip-tags", "verify", variables=variables).succeeded().count("n1", "changed") == 0
-    assert node.play("site", "--tags", "userspace").succeeded().count("n1", "changed") == 0
+    for variables in (doca_variables(key), None):
+        assert node.play("site", "--tags", "userspace", variables=variables).succeeded().count("n1", "changed") == 0
     assert "Two are never mixed" in node.play("site", variables={"rdmakit_stack": "distro"}).output
-    node.play("uninstall").succeeded()
-    assert set(node.sh("n1", PACKAGES).splitlines()) - tools == set(node.sh("n1", "cat /root/before").splitlines())
+
+
+def test_uninstall_puts_back_the_packages_that_doca_replaced(labs, with_doca):
+    with_doca.play("uninstall").succeeded()
+    after = set(with_doca.sh("n1", PACKAGES).splitlines())
+    with_doca("restore", "tooled")
+    tools = set(with_doca.sh("n1", PACKAGES).splitlines()) - set(working(labs).sh("n1", PACKAGES).splitlines())
+    assert after - tools == set(with_doca.sh("n1", "cat /root/before").splitlines())
 
 
 def test_a_vendors_module_that_replaces_a_loaded_one_needs_a_reboot(tooled, debians, key, tmp_path):
@@ -142,9 +155,9 @@ def test_a_pinned_version_is_installed_by_a_downgrade_and_outlasts_an_upgrade(no
 def enterprise(labs, debians, key, tmp_path_factory, request):
     """A node that says it is Rocky 9, and gets its stack through dnf. All else about it is Debian's."""
 
-    def make(lab):
+    def disguise(lab):
         request.getfixturevalue("tooled")
-        lab.sh("n1", "apt-get -qq install --no-install-recommends dnf gpg")
+        lab.sh("n1", "apt-get -qq install --no-install-recommends dnf rpm gpg")
         lab.sh("n1", f"dpkg --purge perftest {' '.join(repositories.PARTS)}")
         lab.sh(
             "n1",
@@ -156,7 +169,9 @@ def enterprise(labs, debians, key, tmp_path_factory, request):
         )
         lab.send_folder("n1", repositories.baseos_rpms(tmp_path_factory.mktemp("baseos"), debians, key), "/srv/baseos")
         lab.sh("n1", f"dnf -qy install iproute libibverbs; ({RPMS}) >/root/before")
-        assert "n1: READY" in lab.play("site").succeeded().output
+
+    def make(lab):
+        assert "n1: READY" in lab.state("rocky", disguise).play("site").succeeded().output
 
     return labs(nodes=1).state("enterprise", make)
 

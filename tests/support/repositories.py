@@ -62,6 +62,9 @@ def unpack_debians(lab, folder):
 class Key:
     def __init__(self, folder):
         self.home, self.public = folder, folder / "key.pub"
+        if self.public.exists():
+            return
+        folder.mkdir(mode=0o700, exist_ok=True)
         self.gpg("--passphrase", "", "--quick-generate-key", "test@example.invalid", "rsa2048", "sign", "never")
         self.public.write_text(self.gpg("--armor", "--export"))
 

@@ -12,7 +12,7 @@
 
 - name: Put back the package manager's settings
   rdmakit.stack.files:
-    content: "{{ __rdmakit_before.doca.undo | combine({__rdmakit_before.doca.key: ''} if __rdmakit_before.doca.is_new else {}) }}"
+    content: "{{ __rdmakit_before.doca.undo }}"
 
 - name: Stop holding off the distribution's packages in dnf
   ansible.builtin.blockinfile:

@@ -28,6 +28,7 @@
   ansible.builtin.dnf:
     name: "{{ __rdmakit_packages }}"
     install_weak_deps: false
+    use_backend: dnf4  # As in releases 8 to 10. Finding that out would cost a round trip.
     allow_downgrade: "{{ __rdmakit_plan.userspace.pins | length > 0 }}"
   when: not ansible_check_mode and __rdmakit_packages | length > 0 and __rdmakit_plan.family == 'el'
 

@@ -20,7 +20,8 @@ from .settings import Settings
 from .stacks import DOCA_REPOSITORY
 
 DNF_SETTINGS = "/etc/dnf/dnf.conf"
-KEYS = ("/etc/apt/keyrings/rdmakit-doca.asc", "/etc/apt/keyrings/rdmakit-doca.gpg", "/etc/pki/rpm-gpg/rdmakit-doca")
+# A key's file is named by its content, so a new key leaves the old one in place for a rollback.
+KEY_FILES = ("/etc/apt/keyrings/rdmakit-doca-*", "/etc/pki/rpm-gpg/rdmakit-doca-*")
 _PREFERENCES = "/etc/apt/preferences.d/rdmakit-doca.pref"
 _OPENSM_DROP_INS = tuple(f"/etc/systemd/system/{name}.service.d/rdmakit-doca.conf" for name in ("opensm", "opensmd"))
 OWNED = (*DOCA_REPOSITORY.values(), _PREFERENCES, *_OPENSM_DROP_INS)
@@ -68,7 +69,7 @@ def held_off(facts: Facts) -> list[str]:
 
 
 def _apt_files(facts: Facts, settings: Settings, key: str) -> dict[str, str]:
-    pins = {" ".join(held_off(facts)): _DISTRIBUTIONS_VERSION}
+    pins = {" ".join(held_off(facts)): "/^[0-9][0-9][.]/"}  # apt takes a glob that ends in * for a plain prefix.
     if not settings.doca_firmware_updater:
         pins[_FIRMWARE_UPDATER] = "*"
     stanzas = [f"Package: {names}\nPin: version {version}\nPin-Priority: -1\n" for names, version in pins.items()]
@@ -174,12 +175,13 @@ def plan(tree: Tree, facts: Facts, settings: Settings, family: Family, database:
         return Plan()
     result = Plan(refusals=_secure_boot_refusals(facts), is_new=not tree.exists(DOCA_REPOSITORY[family.name]))
     if family is DEBIAN:
-        result.key = KEYS[(settings.doca_key or "").endswith(".gpg")]
+        ending = ".gpg" if (settings.doca_key or "").endswith(".gpg") else ".asc"
+        result.key = KEY_FILES[0].replace("*", settings.doca_key_digest + ending)
         result.files = _apt_files(facts, settings, result.key)
         only_ours = (f"-oDir::Etc::SourceList={DOCA_REPOSITORY['debian']}", "-oDir::Etc::SourceParts=-")
         result.refresh = ["apt-get", "update", "--error-on=any", "-oAPT::Get::List-Cleanup=0", *only_ours]
     else:
-        result.key = KEYS[2]
+        result.key = KEY_FILES[1].replace("*", settings.doca_key_digest)
         result.files = _dnf_files(settings, result.key)
         result.refresh = ["dnf", "makecache", "--refresh", "--repo=rdmakit-doca"]
         _hold_off_in_dnf(result, tree, facts)
@@ -187,6 +189,8 @@ def plan(tree: Tree, facts: Facts, settings: Settings, family: Family, database:
         if tree.exists(path) or not programs.find("opensm"):
             result.files[path] = f"{MARK}[Unit]\nConditionPathExists=!{path}\n"
     result.undo = {path: (tree.data(path) or b"").decode(errors="replace") for path in result.files}
+    if not tree.exists(result.key):
+        result.undo[result.key] = ""
     _kernel_side(result, tree, facts, settings, family, database)
     _packages(result, facts, settings, database, result.undo == result.files)
     result.pending = result.undo != result.files or any(

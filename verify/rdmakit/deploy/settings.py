@@ -60,6 +60,7 @@ class Settings:
     stack: Optional[str]
     doca_url: Optional[str]
     doca_key: Optional[str]
+    doca_key_digest: str  # No variable: the start of the key's SHA-256.
     doca_packages: tuple[str, ...]
     doca_firmware_updater: bool
     source_tarball: Optional[str]

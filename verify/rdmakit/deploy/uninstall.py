@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from dataclasses import dataclass, field
 
 from ..facts.model import Facts
@@ -64,17 +65,18 @@ def _packages(plan: Plan, tree: Tree, family: Family, database: Database) -> Non
     added = ledger.added(tree, database)
     lost = [name for name in ledger.replaced(tree) if not doca.is_distributions(database.versions.get(name, ""))]
     going = removable(added, {name: needs for name, needs in database.needs().items() if name not in lost})
-    kept = ", ".join(sorted(set(added) - set(going)))
+    if kept := sorted(set(added) - set(going)):
+        plan.notes.append(f"These packages stay, since others have come to depend on them: {', '.join(kept)}.")
+    theirs = [name for name in kept if re.search("mlnx|doca|^libib|rdma", name)]
+    if theirs and tree.exists(stacks.DOCA_REPOSITORY[family.name]):
+        plan.refusals.append(f"Half of DOCA would stay, since other packages depend on {', '.join(theirs)}.")
     if not lost:
         plan.commands = [[*database.remove, *going]] * bool(going)
-        plan.notes += [f"These packages stay, since others have come to depend on them: {kept}."] * bool(kept)
         return
     offered = database.offered(lost)
     back = {name: next(filter(doca.is_distributions, offered.get(name, ())), "") for name in lost}
     if missing := [name for name, version in back.items() if not version]:
         plan.refusals.append(f"DOCA replaced {', '.join(missing)}, and no repository has the distribution's.")
-    if kept:
-        plan.refusals.append(f"DOCA cannot be removed while other packages depend on {kept}.")
     plan.commands = (revert.apt_commands if family is DEBIAN else revert.dnf_commands)(going, back)
 
 
@@ -86,7 +88,8 @@ def plan(tree: Tree, facts: Facts, family: Family, database: Database) -> Plan:
     result.files = sorted(
         path for pattern in _CONFIGURATION for path in glob.glob(pattern) if _MARK in (tree.text(path) or "")
     )
-    result.repository = [path for path in result.files if path in doca.OWNED] + list(filter(tree.exists, doca.KEYS))
+    result.repository = [path for path in result.files if path in doca.OWNED]
+    result.repository += [path for pattern in doca.KEY_FILES for path in glob.glob(pattern)]
     result.units = [os.path.basename(path) for path in result.files if path in (*network.UNITS, subnet_manager.UNIT)]
     result.folders = [path for path in _FOLDERS if tree.exists(path)]
     # An admin may keep files of their own beside the expectation.
