@@ -40,6 +40,7 @@ def write_seed(layout: Layout, number: int, public_key: str, target: Path) -> No
         "ssh_genkeytypes": ["ed25519"],
         "users": [{"name": "u", "shell": "/bin/bash"}],
         "manage_etc_hosts": False,
+        "locale": False,
         "write_files": [{"path": "/etc/hosts", "content": layout.hosts}],
     }
     files = {
