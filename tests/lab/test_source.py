@@ -49,7 +49,6 @@ def test_a_source_build_carries_the_traffic_and_switching_back_leaves_nothing(va
     as_installed = set(lab.sh("n1", SYSTEM_STATE).splitlines())
     lab.sh("n2", "dpkg --purge python3-pyverbs libpython3.11 ibverbs-utils rdmacm-utils")  # As on a new node.
     play = lab.play("site", "--tags", "userspace,verifier,verify", variables={**variables, "rdmakit_strict": True})
-    lab("save", "source")
     assert "n2: READY  (mesh" in play.succeeded().output
     loaded = lab.sh("n1", LOADED).split()
     assert (len(loaded), [path for path in loaded if not path.startswith("/usr/local/lib/")]) == (4, []), loaded
@@ -58,7 +57,7 @@ def test_a_source_build_carries_the_traffic_and_switching_back_leaves_nothing(va
 
     # The distribution's copy would work here, but it is not the stack that was asked for.
     lab.sh("n2", "rm /usr/local/lib/libibverbs.so*; ldconfig")
-    assert "library.loadable" in lab.check("n2").checks("fail")
+    assert "library.origin" in lab.check("n2").checks("fail")
     again = lab.play("site", "--tags", "userspace", variables=variables).succeeded()
     assert (again.count("n1", "changed"), lab.check("n2", "--strict").code) == (0, 0)
 

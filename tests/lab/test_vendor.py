@@ -1,5 +1,7 @@
 """The vendor path and Enterprise Linux's tasks, with real apt, dnf and DKMS, on repositories that the tests make."""
 
+import re
+
 import pytest
 from support import repositories
 from support.repositories import VENDOR_VERSION
@@ -126,7 +128,9 @@ def test_uninstall_puts_back_the_packages_that_doca_replaced(labs, with_doca):
     after = set(with_doca.sh("n1", PACKAGES).splitlines())
     with_doca("restore", "tooled")
     tools = set(with_doca.sh("n1", PACKAGES).splitlines()) - set(working(labs).sh("n1", PACKAGES).splitlines())
-    assert after - tools == set(with_doca.sh("n1", "cat /root/before").splitlines())
+    differences = (after - tools) ^ set(with_doca.sh("n1", "cat /root/before").splitlines())
+    # rdmakit brought Perl, and the build tools have come to depend on it.
+    assert [line for line in differences if not re.match("ii +(perl|libperl|libgdbm)", line)] == []
 
 
 def test_a_vendors_module_that_replaces_a_loaded_one_needs_a_reboot(tooled, debians, key, tmp_path):

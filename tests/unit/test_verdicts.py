@@ -103,3 +103,8 @@ def test_a_fault_excused_on_a_spare_device_does_not_hide_it_on_an_expected_one()
     closed = node_file(user_error="EACCES")
     found = facts(roce(uverbs=closed), roce("mlx5_1", uverbs=closed))
     assert only(judge(found, {"ports": [{"device": "mlx5_1"}]}), "fail").subject == "mlx5_1"
+
+
+def test_libraries_from_another_folder_than_the_expected_one_fail_although_they_work():
+    assert only(judge(facts(roce()), {"library_folder": "/usr/local/lib"}), "fail").check == "library.origin"
+    assert not having(judge(facts(roce()), {"library_folder": "/usr/lib/x86_64-linux-gnu"}), "fail")

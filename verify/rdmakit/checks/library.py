@@ -106,12 +106,6 @@ def _library(case: Case, userspace: Userspace, library: Library) -> Finding:
         )
     picked = library.copies[0]
     home = (case.expectation.library_folder or "").rstrip("/")
-    if home and folder_of(picked.path) != home:
-        cause = f"Programs do not get the {name} in {home}, where the node's stack is expected."
-        fix = f"take it out of {library.forced_by}" if library.forced_by else case.install_command(name, again=True)
-        return Finding(
-            "fail", name, f"the loader picks {picked.path}", cause, fix, "" if library.forced_by else "userspace"
-        )
     if not home and (harm := harmful_shadow(userspace, library)):
         return _shadowed(library, harm)
     needed, _, complaint = (picked.load_error or "").partition(": ")
@@ -169,6 +163,26 @@ def loadable(case: Case) -> Iterator[Finding]:
             library.name == "librdmacm" and library.copies and "libibverbs" in (library.copies[0].load_error or "")
         )
         yield replace(finding, needs=("libibverbs",) if follows else finding.needs, breaks=breaks)
+
+
+@check("library.origin")
+def origin(case: Case) -> Iterator[Finding]:
+    """Where the expectation has a `library_folder`, the loader picks the libraries in it. Other copies may well work."""
+    home = (case.expectation.library_folder or "").rstrip("/")
+    libraries = [found for found in (case.facts.userspace or Userspace()).libraries if home and found.copies]
+    others = [found for found in libraries if folder_of(found.copies[0].path) != home]
+    if others:
+        forced = others[0].forced_by
+        yield Finding(
+            "fail",
+            home,
+            f"the loader picks {', '.join(found.copies[0].path for found in others)}",
+            f"Programs do not get the stack that is expected in {home}.",
+            f"take it out of {forced}" if forced else case.install_command(again=True),
+            "" if forced else "userspace",
+        )
+    elif libraries:
+        yield Finding("pass", home, "the libraries come from there")
 
 
 @check("library.readable")
