@@ -167,7 +167,7 @@ def loadable(case: Case) -> Iterator[Finding]:
 
 @check("library.origin")
 def origin(case: Case) -> Iterator[Finding]:
-    """Where the expectation has a `library_folder`, the loader picks the libraries in it. Other copies may well work."""
+    """Where the expectation has a `library_folder`, the loader picks the libraries in it, even if others work."""
     home = (case.expectation.library_folder or "").rstrip("/")
     libraries = [found for found in (case.facts.userspace or Userspace()).libraries if home and found.copies]
     others = [found for found in libraries if folder_of(found.copies[0].path) != home]

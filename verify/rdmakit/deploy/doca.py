@@ -193,7 +193,6 @@ def plan(tree: Tree, facts: Facts, settings: Settings, family: Family, database:
         result.undo[result.key] = ""
     _kernel_side(result, tree, facts, settings, family, database)
     _packages(result, facts, settings, database, result.undo == result.files)
-    result.pending = result.undo != result.files or any(
-        (result.lacks, result.install, result.leftovers, result.initramfs)
-    )
+    configured = result.undo == result.files and result.dnf_line in (tree.text(DNF_SETTINGS) or "")
+    result.pending = not configured or any((result.lacks, result.install, result.leftovers, result.initramfs))
     return result
