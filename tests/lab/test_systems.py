@@ -68,7 +68,7 @@ def test_the_files_that_the_roles_write_pass_their_validators(labs):
     for path, text in backends.networkd(Link(Interface("ib0", mode="connected"), True, None, ())).items():
         lab.sh("n1", f"cat >{path}", stdin=text)
     assert "Fail:    0" in lab.sh("n1", "udevadm verify --no-style /etc/udev/rules.d/*rdma*")
-    units = "rdmakit-tos@rxe0.service rdmakit-soft@rxe0:rxe:eth1.service"
+    units = "rdmakit-tos@rxe0.service rdmakit-soft@any.service"
     assert lab.sh("n1", f"systemd-analyze verify --man=no {units} 2>&1") == ""
 
 
