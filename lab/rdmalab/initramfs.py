@@ -29,8 +29,9 @@ def _pack(files: Mapping[str, bytes]) -> bytes:
 
 def write_boot_files(root: Path, target: Path) -> None:
     """Write `kernel` and `initramfs` for the one kernel in an unpacked root."""
-    (kernel,) = (root / "boot").glob("vmlinuz-*")
-    release = kernel.name.removeprefix("vmlinuz-")
+    (folder,) = (root / "usr/lib/modules").iterdir()
+    release = folder.name
+    kernel = folder / "vmlinuz" if (folder / "vmlinuz").exists() else root / f"boot/vmlinuz-{release}"  # sid moved it.
     run("depmod", "-b", root, release)
     index = (root / "usr/lib/modules" / release / "modules.dep").read_text()
     loadable = [name for name in _DISK_MODULES if f"/{name}.ko" in index]  # The rest are built in, or gone.
