@@ -19,7 +19,7 @@ from .initramfs import GUEST_FILES, write_boot_files
 from .progress import step
 
 # Suite -> what its base system needs beyond _BASE. `usr-is-merged` keeps usrmerge and Perl out.
-SUITES = {"bullseye": (), "bookworm": ("usr-is-merged",), "trixie": ("login",), "sid": ("login",)}
+SUITES = {"bullseye": (), "bookworm": ("usr-is-merged",), "trixie": ("login",), "sid": ("login", "passwd")}
 
 _BASE = (
     *("?essential", "apt", "mawk", "systemd", "systemd-sysv", "udev", "dbus", "kmod", "busybox-static"),
