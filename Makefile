@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-all lint unit dist docs setup
+SIMULATOR := ibsim-utils infiniband-diags libopensm9 libosmcomp5 libosmvendor5 libwrap0
+
+.PHONY: demo test test-all bench lint unit dist docs setup
 
 demo: setup
 	scripts/demo
@@ -12,11 +14,15 @@ test: lint
 
 test-all: lint
 	scripts/install-debian-packages cmake createrepo-c cython3 gcc gpg gpg-agent libc6-dev libnl-3-dev \
-		libnl-route-3-dev libudev-dev make pkg-config python3-dev
+		libnl-route-3-dev libudev-dev make pkg-config python3-dev $(SIMULATOR)
 	"$(BIN)/pytest" --durations=10
 
+bench: setup
+	scripts/install-debian-packages $(SIMULATOR)
+	PYTHONPATH=tests "$(BIN)/python" benchmarks/fabric.py
+
 unit: .venv/ready
-	"$(BIN)/pytest" tests/unit
+	"$(BIN)/pytest" -m "not slow" tests/unit tests/fabric
 
 lint: setup
 	"$(BIN)/ruff" check .

@@ -103,6 +103,20 @@ def test_a_silent_or_babbling_stranger_does_not_keep_nodes_from_meeting(port):
         stranger.close()
 
 
+def test_a_stranger_with_an_endless_message_is_cut_off_and_changes_nothing(port):
+    with ProcessPoolExecutor(3) as pool:
+        first = pool.submit(meet, 0, port, b"t", 60)
+        deadline = time.monotonic() + 30
+        while (stranger := socket.socket()).connect_ex(("127.0.0.1", port)):
+            stranger.close()
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        with stranger, pytest.raises(ConnectionError):
+            stranger.sendall(b"rdmakit1" + bytes(256 << 20))
+        results = [first, *(pool.submit(meet, index, port, b"t", 60) for index in (1, 2))]
+        assert [result.result() for result in results] == [([1, 2], {}), ([0, 2], {}), ([0, 1], {})]
+
+
 def test_a_node_with_another_token_is_kept_out_and_the_reason_is_given(port):
     with ProcessPoolExecutor(3) as pool:
         results = list(pool.map(meet, range(3), [port] * 3, [b"t", b"wrong", b"t"], [4] * 3))

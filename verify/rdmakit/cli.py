@@ -121,12 +121,29 @@ def _add_mesh(parser: argparse.ArgumentParser) -> None:
     _add_output(parser)
 
 
+def _add_fabric(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--topology", metavar="FILE", help="read this output of ibnetdiscover, not the live subnet")
+    parser.add_argument("--expect", metavar="FILE", help="an earlier output of ibnetdiscover, as the cabling should be")
+    parser.add_argument(
+        "--manager", action="append", default=[], metavar="HOST|GUID", help="may run a subnet manager; may be repeated"
+    )
+    parser.add_argument(
+        "--interval", type=_seconds, default=10, metavar="S", help="watch error counters for this long (default 10)"
+    )
+    parser.add_argument(
+        "--timeout", type=_seconds, default=600, metavar="S", help="answer within this time (default 600)"
+    )
+    parser.add_argument("--strict", action="store_true", help="warnings fail too")
+    _add_output(parser)
+
+
 _COMMANDS = {
     "check": ("test this node, and name the cause of what is wrong", _add_check),
     "explain": ("say what an error message or a log means, and what to do", _add_explain),
     "snapshot": ("save this node's facts as JSON", _add_recording),
     "expect": ("write an expectation from a good node", _add_recording),
     "mesh": ("move data between nodes; run the same command on each", _add_mesh),
+    "fabric": ("look for bad cables and subnet managers on the InfiniBand subnet", _add_fabric),
 }
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from .. import programs, records
 from ..checks.module import obstacle
 from ..errors import InputError
+from ..fabric.diags import LocalPort, as_guid, ask_manager, local_ports
 from ..facts import managers, modules
 from ..facts.model import Facts
 from ..facts.system import kernel_release
@@ -38,51 +39,16 @@ class Plan:
     owned: tuple[str, ...] = (UNIT, *CONFIGURATION)
 
 
-@dataclass(frozen=True)
-class LocalPort:
-    """A port as ibstat shows it."""
-
-    device: str
-    number: str
-    guid: str
-    link_layer: str
-    state: str
-    physical_state: str
-
-
-@dataclass(frozen=True)
-class Master:
-    """A subnet manager's answer."""
-
-    guid: str
-    priority: int
-    state: str
-
-
 def plan(tree: Tree, settings: Settings, database: Database) -> Plan:
     missing = settings.manages_subnet and "opensm" not in database.versions and not programs.find("opensm")
     return Plan(["opensm"] if missing else [], tree.exists(UNIT))
 
 
-def _guid(text: str) -> str:
-    return f"0x{int(text, 16):016x}"
-
-
-def _ports() -> list[LocalPort]:
-    found = []
-    for device, text in re.findall(r"(?ms)^CA '(.+?)'$(.*?)(?=^CA |\Z)", programs.run(["ibstat"], _SECONDS)[1]):
-        for number, body in re.findall(r"(?ms)^\tPort ([0-9]+):$(.*?)(?=^\tPort |\Z)", text):
-            values = dict(re.findall(r"(?m)^\s+(.+?): (.*)$", body))
-            described = (values.get(key, "") for key in ("Link layer", "State", "Physical state"))
-            found.append(LocalPort(device, number, _guid(values.get("Port GUID", "0")), *described))
-    return found
-
-
 def _choose(settings: Settings) -> LocalPort:
     """Return the port to manage from, or raise with what would make opensm's bind fail."""
-    ports = _ports()
+    ports = local_ports()
     listing = ", ".join(f"{port.device}:{port.number} ({port.link_layer}, {port.guid})" for port in ports) or "none"
-    named = [port for port in ports if settings.sm_guid is None or port.guid == _guid(settings.sm_guid)]
+    named = [port for port in ports if settings.sm_guid is None or port.guid == as_guid(settings.sm_guid)]
     if settings.sm_guid and not named:
         raise InputError(f"rdmakit_sm_guid {settings.sm_guid} is not a local port's GUID. The ports are: {listing}.")
     infiniband = [port for port in named if port.link_layer != "Ethernet"]
@@ -90,7 +56,7 @@ def _choose(settings: Settings) -> LocalPort:
         raise InputError(f"opensm needs an InfiniBand port; RoCE has no subnet manager. The ports are: {listing}.")
     kept = re.search(r"(?m)^guid (\S+)", Tree().text(CONFIGURATION[0]) or "")
     port = min(infiniband, key=lambda port: (not kept or port.guid != kept[1], port.physical_state != "LinkUp"))
-    code, _, errors = programs.run(["smpquery", *_at(port), "-D", "nodeinfo", "0"], _SECONDS)
+    code, _, errors = programs.run(["smpquery", *port.options, "-D", "nodeinfo", "0"], _SECONDS)
     if code != 0:
         tree = Tree()
         facts = Facts(modules=modules.read(tree, kernel_release(tree), ["ib_umad"]))
@@ -102,17 +68,6 @@ def _choose(settings: Settings) -> LocalPort:
         )
         raise InputError(f"opensm could not open {port.device}:{port.number}. {why}.")
     return port
-
-
-def _at(port: LocalPort) -> list[str]:
-    return ["-C", port.device, "-P", port.number]
-
-
-def _ask(port: LocalPort, *whom: str) -> Master | None:
-    """Ask the subnet's master, or another subnet manager, who it is."""
-    output = programs.run(["sminfo", *_at(port), *whom], _SECONDS)[1]
-    found = re.search(r"sm guid (0x[0-9a-f]+),.* priority ([0-9]+) state [0-9]+ SMINFO_(\w+)", output)
-    return Master(_guid(found[1]), int(found[2]), found[3]) if found else None
 
 
 def _unit() -> dict[str, str]:
@@ -131,7 +86,11 @@ def _inspect(settings: Settings) -> dict[str, Any]:
             )
     started = time.time() - time.monotonic() + int(unit.get("ExecMainStartTimestampMonotonic", "0")) / 1e6
     newer = any(os.path.exists(path) and os.stat(path).st_mtime > started for path in (UNIT, *CONFIGURATION))
-    return {"guid": port.guid, "master": records.dump(_ask(port)), "stale": newer or unit.get("MainPID", "0") == "0"}
+    return {
+        "guid": port.guid,
+        "master": records.dump(ask_manager(port)),
+        "stale": newer or unit.get("MainPID", "0") == "0",
+    }
 
 
 def _wait(settings: Settings) -> dict[str, Any]:
@@ -147,9 +106,9 @@ def _wait(settings: Settings) -> dict[str, Any]:
                 f"opensm stopped. Its log says: {' | '.join(said[-5:]) or 'nothing'}. "
                 f"`rdmakit explain {LOG}` names the cause."
             )
-        port = next((now for now in _ports() if now.guid == port.guid), port)
-        own = _ask(port, "-D", "0") if port.state == "Active" else None
-        master = own and own.state in ("MASTER", "STANDBY") and _ask(port)
+        port = next((now for now in local_ports() if now.guid == port.guid), port)
+        own = ask_manager(port, "-D", "0") if port.state == "Active" else None
+        master = own and own.state in ("MASTER", "STANDBY") and ask_manager(port)
         if own and master and master.state == "MASTER":
             return {"msg": f"The subnet is up. This node is {own.state.lower()}; the master is {master.guid}."}
         time.sleep(1)

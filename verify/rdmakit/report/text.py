@@ -70,11 +70,11 @@ def _table(result: Result, colour: bool) -> list[str]:
     rows: dict[str, list[Finding]] = defaultdict(list)
     for finding in result.findings:
         if not (finding.advisory and finding.status in ("unknown", "blocked")):
-            rows[finding.check if finding.layer == "mesh" else finding.layer].append(finding)
-    lines = []
+            rows[finding.check if finding.layer in ("mesh", "fabric") else finding.layer].append(finding)
+    lines, width = [], max([8, *map(len, rows)]) + 2
     for name, findings in rows.items():
         status, words = _row(findings)
-        lines.append(f"  {name:<10}{paint(f'{status:<9}', status, colour)}{printable(words)}")
+        lines.append(f"  {name:<{width}}{paint(f'{status:<9}', status, colour)}{printable(words)}")
     return lines
 
 
@@ -90,7 +90,8 @@ def _details(result: Result, colour: bool) -> list[str]:
     for findings in groups.values():
         first = findings[0]
         title = f"{_names([found.check for found in findings])}  {_names([found.subject for found in findings])}"
-        notes = [f"as {first.workload}"] * bool(first.workload) + ["outside this node"] * (first.scope == "fabric")
+        outside = first.scope == "fabric" and result.kind != "fabric"
+        notes = [f"as {first.workload}"] * bool(first.workload) + ["outside this node"] * outside
         lines += [
             "",
             (
@@ -98,6 +99,8 @@ def _details(result: Result, colour: bool) -> list[str]:
                 f"{printable(title + ''.join(f' ({note})' for note in notes))}"
             ),
         ]
+        if result.kind == "fabric":  # Somebody has to walk to each of them.
+            lines += [labelled("also", found.subject) for found in findings[_MOST_SUBJECTS:]]
         lines += [labelled(label, text) for label, text in (("seen", first.observed), ("cause", first.cause)) if text]
         if first.fix:
             lines.append(labelled("fix", first.fix, wrap=False))

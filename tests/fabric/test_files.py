@@ -1,0 +1,102 @@
+"""`rdmakit fabric` on saved scans."""
+
+import json
+
+import pytest
+from support.captures import shared
+from support.fabrics import fat_tree
+
+from rdmakit import cli
+
+GOOD, IDS = fat_tree(3, 2, 4, adapters=2)
+
+
+@pytest.fixture
+def fabric(tmp_path, capsys):
+    def run(text, saved=None, status="fail"):
+        (tmp_path / "now").write_text(text)
+        (tmp_path / "saved").write_text(saved or "")
+        expect = ["--expect", str(tmp_path / "saved")] if saved else []
+        code = cli.main(["fabric", "--topology", str(tmp_path / "now"), *expect, "--format", "json"])
+        output = capsys.readouterr()
+        if code == 2:
+            return code, output.err
+        return code, [found for found in json.loads(output.out)["findings"] if found["status"] == status]
+
+    return run
+
+
+def without(text, name):
+    records = [record for record in text.split("\n\n") if f'"{IDS[name]}"\t' not in record]
+    return "\n".join(line for line in "\n\n".join(records).split("\n") if IDS[name] not in line)
+
+
+def test_a_good_fabric_passes_against_itself_also_with_windows_line_ends(fabric):
+    assert fabric(GOOD, GOOD.replace("\n", "\r\n")) == (0, [])
+
+
+@pytest.mark.parametrize("rate", ["1xEDR", "4xFDR"])
+def test_a_link_below_its_like_is_named_by_both_ends_unless_it_was_saved_so(fabric, rate):
+    slow = fat_tree(3, 2, 4, adapters=2, rates={("leaf2", 3): rate})[0]
+    code, (found,) = fabric(slow)
+    assert (code, found["subject"], found["hosts"]) == (
+        1,
+        "switch leaf2 port 3 <-> node0004 mlx5_0 port 1",
+        ["node0004"],
+    )
+    assert fabric(slow, slow) == (0, [])
+
+
+def test_a_rate_that_the_tools_could_not_name_is_no_pass(fabric):
+    assert fabric(GOOD.replace("4xEDR", "4x???"))[0] == 3
+
+
+def test_a_lost_adapter_is_found_with_a_saved_topology_and_without(fabric):
+    less = without(GOOD, "node0002 mlx5_1")
+    assert [(found["check"], found["subject"]) for found in fabric(less)[1]] == [("fabric.adapters", "node0002")]
+    assert [found["subject"] for found in fabric(less, GOOD)[1]] == ["switch leaf1 port 4 <-> node0002 mlx5_1 port 1"]
+
+
+def test_two_swapped_cables_are_each_named_with_their_new_place(fabric):
+    one, other = (f'"{IDS[name]}"[1]' for name in ("node0001 mlx5_0", "node0001 mlx5_1"))
+    swapped = GOOD
+    for first, second in ((one, other), (f'"{IDS["leaf1"]}"[1]', f'"{IDS["leaf1"]}"[2]')):
+        swapped = swapped.replace(first, "\0").replace(second, first).replace("\0", second)
+    assert sorted(found["observed"] for found in fabric(swapped, GOOD)[1]) == [
+        "now switch leaf1 port 1 <-> node0001 mlx5_1 port 1",
+        "now switch leaf1 port 2 <-> node0001 mlx5_0 port 1",
+    ]
+
+
+def test_a_guid_or_lid_that_two_ports_have_is_named(fabric):
+    (found,) = fabric(GOOD.replace("# lid 3 lmc", "# lid 2 lmc"))[1]
+    assert (found["check"], found["subject"]) == ("fabric.lid", "LID 2")
+    checks = [found["check"] for found in fabric(GOOD.replace(IDS["node0006 mlx5_1"], IDS["node0001 mlx5_0"]))[1]]
+    assert "fabric.guid" in checks
+
+
+def test_the_saved_topology_of_another_subnet_is_no_pass(fabric):
+    assert fabric(GOOD, GOOD.replace("-0000", "-ffff"))[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("", "has no links"), (GOOD[: GOOD.index("\n\n", 50)], "cut short"), (f"{GOOD}[1] x", "line")]
+)
+def test_what_is_no_whole_scan_is_refused(fabric, text, words):
+    code, message = fabric(text)
+    assert (code, words in message) == (2, True)
+
+
+def test_a_description_cannot_steer_the_terminal(tmp_path, capsys):
+    slow = fat_tree(3, 2, 4, rates={("leaf2", 3): "1xEDR"})[0]
+    (tmp_path / "scan").write_text(slow.replace('"leaf2"', '"le"af\x1b]0;x\x07"'))
+    assert cli.main(["fabric", "--topology", str(tmp_path / "scan")]) == 1
+    output = capsys.readouterr().out
+    assert ('le"af' in output, "\x1b" in output, "\x07" in output) == (True, False, False)
+
+
+def test_on_a_real_ndr_fabric_ten_hosts_have_three_adapters_and_nameless_ones_may_be_theirs(fabric):
+    code, warnings = fabric(shared("topograph-ibnetdiscover/example.out").read_text(), status="warn")
+    assert (code, len(warnings)) == (0, 10)
+    assert {found["observed"] for found in warnings} == {"3 adapters, where most of its peers have 4"}
+    assert all("no host name" in found["cause"] for found in warnings)

@@ -1,0 +1,55 @@
+"""`rdmakit fabric`: the InfiniBand subnet, live or from a saved scan."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from argparse import Namespace
+from functools import partial
+
+from .. import files, programs
+from ..errors import InputError
+from ..fabric import diags, judge, survey, topology
+from ..fabric.survey import Subnet
+from ..fabric.topology import Topology
+from ..findings import Finding, Result
+from ..isolation import run_job
+from .output import emit
+
+_FILE_LIMIT = 64 * files.MIB
+
+
+def _read(path: str) -> Topology:
+    return topology.parse(files.read_text(path, "topology", _FILE_LIMIT), f"the topology {path}")
+
+
+def _live(arguments: Namespace) -> list[Subnet]:
+    harvest = run_job(partial(survey.subnets, arguments.interval), time.monotonic() + arguments.timeout)
+    if harvest.problem:
+        return [*harvest.items, Subnet("subnet", None, f"the scan {harvest.problem}")]
+    why = "no InfiniBand port here has a link" if programs.find("ibstat") else "infiniband-diags is not installed"
+    return harvest.items or [Subnet("subnet", None, why)]
+
+
+def run(arguments: Namespace) -> int:
+    from_file = arguments.topology is not None
+    if from_file and arguments.manager:
+        raise InputError("--manager needs the live subnet: a topology file does not show subnet managers")
+    saved = None if arguments.expect is None else _read(arguments.expect)
+    subnets = [Subnet("subnet", _read(arguments.topology))] if from_file else _live(arguments)
+    allowed = [diags.as_guid(name) if re.fullmatch("0x[0-9a-fA-F]+", name) else name for name in arguments.manager]
+    findings: list[Finding] = []
+    matched = False
+    for subnet in subnets:
+        same = bool(saved and subnet.topology and not saved.nodes.keys().isdisjoint(subnet.topology.nodes))
+        findings += judge.findings(subnet, saved if same else None, allowed)
+        matched |= same
+    if saved and not matched:
+        observed = "none of its switches and adapters was found"
+        findings.append(Finding("unknown", arguments.expect, observed, check="fabric.cabling", scope="fabric"))
+    untested = ["subnet managers and error counters, which need the live subnet"] * from_file
+    untested += ["lost and moved links (--expect takes a saved topology)"] * (saved is None)
+    level, source = ("passive", "snapshot") if from_file else ("full", "live")
+    result = Result("fabric", os.uname().nodename, level, source, tuple(findings), tuple(untested), arguments.strict)
+    return emit(result, arguments)

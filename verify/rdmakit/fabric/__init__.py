@@ -1,0 +1,1 @@
+"""The InfiniBand subnet: its topology, subnet managers and error counters."""

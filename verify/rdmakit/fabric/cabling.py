@@ -1,0 +1,122 @@
+"""What is wrong with a subnet's cables and addresses, going by its topology alone or by an earlier one."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from ..findings import Finding
+from .topology import Cable, End, Topology
+
+RESEAT = "reseat the cable at both ends, then swap it"
+_MOST_NAMED = 8
+
+
+def _kind(found: Topology, cable: Cable) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted((found.nodes[guid].kind, found.nodes[guid].model) for guid, _ in cable.ends))
+
+
+def rates(found: Topology, saved: Topology | None) -> Iterator[Finding]:
+    """A link is held to its saved rate or, without one, to that of most links between the same two models."""
+    groups: dict[object, list[Cable]] = defaultdict(list)
+    for cable in found.cables.values():
+        groups[_kind(found, cable)].append(cable)
+    for cables in groups.values():
+        counts = Counter(cable.rate for cable in cables if cable.lanes)
+        usual = max(cables, key=lambda cable: (counts[cable.rate], cable.lanes or (0, 0)))
+        for cable in cables:
+            earlier = saved.cables.get(cable.ends) if saved else None
+            like = earlier if earlier and earlier.lanes else usual
+            if cable.lanes is None or like.lanes is None:
+                continue
+            if cable.lanes[0] < like.lanes[0] or cable.lanes[1] < like.lanes[1]:
+                against = "it was" if like is earlier else f"{counts[usual.rate]} links like it are"
+                observed = f"{cable.rate}, where {against} {like.rate}"
+                cause = "The link trained below its width or speed."
+                yield Finding("fail", found.describe(cable), observed, cause, RESEAT, hosts=found.hosts(*cable.ends))
+    if unread := [cable for cable in found.cables.values() if cable.lanes is None]:
+        observed = f"{len(unread)} links have a rate such as {unread[0].rate}, which infiniband-diags could not name"
+        yield Finding("unknown", found.describe(unread[0]), observed, fix="update infiniband-diags")
+
+
+def guids(found: Topology, _: Topology | None) -> Iterator[Finding]:
+    """Two adapters with one GUID look like one port with two cables, or like two ports with one port GUID."""
+    cause, fix = "A subnet manager routes to only one of the ports that share a GUID.", "give each a GUID of its own"
+    peers: dict[End, list[End]] = defaultdict(list)
+    for one, other in found.cables:
+        peers[one].append(other)
+        peers[other].append(one)
+    for end, others in peers.items():
+        if len(others) > 1:
+            observed = f"{found.name(end)} is at {' and at '.join(map(found.name, others))}"
+            yield Finding("fail", end[0], observed, cause, fix, hosts=found.hosts(end))
+    for guid, ends in _shared(found.port_guids).items():
+        observed = f"it is the GUID of {' and of '.join(map(found.name, ends))}"
+        yield Finding("fail", guid, observed, cause, fix, hosts=found.hosts(*ends))
+
+
+def _shared(values: dict[End, str]) -> dict[str, list[End]]:
+    owners: dict[str, list[End]] = defaultdict(list)
+    for end, value in values.items():
+        owners[value].append(end)
+    return {value: ends for value, ends in owners.items() if len(ends) > 1}
+
+
+def lids(found: Topology, _: Topology | None) -> Iterator[Finding]:
+    assigned = {end: f"LID {lid}" for end, lid in found.lids.items() if 0 < lid < 0xFFFF}
+    for lid, ends in _shared(assigned).items():
+        observed = f"it is the address of {' and of '.join(map(found.name, ends[:_MOST_NAMED]))}"
+        cause = "Packets for one of these ports reach the other, as after two subnets were joined."
+        yield Finding(
+            "fail", lid, observed, cause, "have the master assign LIDs anew: opensm -r", hosts=found.hosts(*ends)
+        )
+
+
+def adapters(found: Topology, saved: Topology | None) -> Iterator[Finding]:
+    """A host's peers are those whose names differ from its own in the digits only."""
+    counts = Counter(node.host for node in found.nodes.values() if node.is_adapter)
+    nameless = counts.pop("", 0)
+    groups: dict[str, list[str]] = defaultdict(list)
+    for host in sorted(counts):
+        groups[re.sub("[0-9]+", "#", host)].append(host)
+    cause = "An adapter is down, uncabled or missing."
+    if nameless:
+        cause += f" Or it is among the {nameless} adapters with no host name, which may account for it."
+    for hosts in groups.values():
+        sizes = Counter(counts[host] for host in hosts)
+        usual = max(sizes, key=lambda size: (sizes[size], size))
+        for host in hosts:
+            if counts[host] < usual:
+                observed = f"{counts[host]} adapters, where most of its peers have {usual}"
+                # A saved topology tells a loss for certain, and names its cable.
+                yield Finding(
+                    "warn" if nameless or saved else "fail",
+                    host,
+                    observed,
+                    cause,
+                    "rdmakit check, on the host",
+                    hosts=(host,),
+                )
+
+
+def changes(found: Topology, saved: Topology | None) -> Iterator[Finding]:
+    if saved is None:
+        return
+    new = [cable for ends, cable in found.cables.items() if ends not in saved.cables]
+    now_at = {end: cable for cable in new for end in cable.ends}
+    explained = set()
+    for cable in (cable for ends, cable in saved.cables.items() if ends not in found.cables):
+        subject, hosts = saved.describe(cable), saved.hosts(*cable.ends)
+        # An adapter tells where its cable went; the switch port may have got another's.
+        ends = [end for end in cable.ends if saved.nodes[end[0]].kind == "Ca"] or list(cable.ends)
+        if moved := next((now_at[end] for end in ends if end in now_at), None):
+            explained.add(moved)
+            fix = "plug it back, or save the topology again"
+            yield Finding("fail", subject, f"now {found.describe(moved)}", "The cable was moved.", fix, hosts=hosts)
+        else:
+            cause = "The cable is out or broken, or one of its ends is off."
+            yield Finding("fail", subject, "the link is gone", cause, RESEAT, hosts=hosts)
+    for cable in new:
+        if cable not in explained:
+            yield Finding("warn", found.describe(cable), "the link is new", fix="save the topology again")

@@ -1,0 +1,79 @@
+"""Questions to a subnet, through infiniband-diags. Each names its port: left alone, the tools take the first."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from .. import programs
+
+SECONDS = 20
+
+
+@dataclass(frozen=True)
+class LocalPort:
+    """A port as ibstat shows it."""
+
+    device: str
+    number: str
+    guid: str
+    link_layer: str
+    state: str
+    physical_state: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.device}:{self.number}"
+
+    @property
+    def options(self) -> list[str]:
+        return ["-C", self.device, "-P", self.number]
+
+
+@dataclass(frozen=True)
+class Manager:
+    """A subnet manager's answer."""
+
+    guid: str
+    priority: int
+    state: str
+
+
+def as_guid(text: str) -> str:
+    return f"0x{int(text, 16):016x}"
+
+
+def local_ports() -> list[LocalPort]:
+    found = []
+    for device, text in re.findall(r"(?ms)^CA '(.+?)'$(.*?)(?=^CA |\Z)", programs.run(["ibstat"], SECONDS)[1]):
+        for number, body in re.findall(r"(?ms)^\tPort ([0-9]+):$(.*?)(?=^\tPort |\Z)", text):
+            values = dict(re.findall(r"(?m)^\s+(.+?): (.*)$", body))
+            described = (values.get(key, "") for key in ("Link layer", "State", "Physical state"))
+            found.append(LocalPort(device, number, as_guid(values.get("Port GUID", "0")), *described))
+    return found
+
+
+def ask_manager(port: LocalPort, *whom: str) -> Manager | None:
+    """Ask the subnet's master, or another subnet manager, who it is."""
+    output = programs.run(["sminfo", *port.options, *whom], SECONDS)[1]
+    found = re.search(r"sm guid (0x[0-9a-f]+),.* priority ([0-9]+) state [0-9]+ SMINFO_(\w+)", output)
+    return Manager(as_guid(found[1]), int(found[2]), found[3]) if found else None
+
+
+def manager_lids(port: LocalPort) -> list[str] | None:
+    """Return the LIDs of the ports that run a subnet manager, or None if the subnet administrator is silent."""
+    code, output, _ = programs.run(["saquery", *port.options, "-s"], SECONDS)
+    lids = re.findall(r"EndPortLid\.+(\w+)", output.partition("IsSMdisabled")[0])
+    return lids if code == 0 else None
+
+
+def error_counters(port: LocalPort, seconds: float) -> dict[tuple[str, int], dict[str, int]] | None:
+    """Return the counters above zero, by port GUID and port number, or None if they cannot be read."""
+    command = ["ibqueryerrors", *port.options, "--skip-sl", "--threshold-file", "/dev/null"]
+    output = programs.run(command, seconds)[1]
+    if "## Summary" not in output:
+        return None
+    return {
+        (as_guid(guid), int(number)): {name: int(value) for name, value in re.findall(r"\[(\w+) == ([0-9]+)", rest)}
+        for guid, number, rest in re.findall(r"(?m)^ +GUID (0x[0-9a-f]+) port ([0-9]+): (.*)", output)
+    }

@@ -1,0 +1,102 @@
+"""A subnet's nodes and cables, from the output of ibnetdiscover."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from ..errors import InputError
+
+LANE_GBITS = {"SDR": 2.5, "DDR": 5, "QDR": 10, "FDR10": 10.3, "FDR": 14, "EDR": 25, "HDR": 50, "NDR": 100, "XDR": 200}
+
+# A description may hold anything, quotes too, so it reaches to the line's last quote.
+_NODE = re.compile(r'(Switch|Ca|Rt)\s+[0-9]+\s+"\w-([0-9a-f]{16})"\s+# "(.*)"(?:.* lid ([0-9]{1,5}) )?')
+_PORT = re.compile(
+    r"\[([0-9]{1,3})\](?:\[ext [0-9]+\])?(?:\(([0-9a-f]{1,16})\))?\s+"
+    r'"\w-([0-9a-f]{16})"\[([0-9]{1,3})\][^#]*#(?: lid ([0-9]{1,5}) )?.*" lid [0-9]+ (\S+)'
+)
+# What an adapter calls itself until rdma-ndd gives it its host's name.
+_NAMELESS = re.compile(r"^localhost\b|^\S*$|Mellanox Technologies|ConnectX")
+
+End = tuple[str, int]  # A node's GUID, and a port number.
+
+
+@dataclass(frozen=True)
+class Node:
+    """A switch, an adapter or a router."""
+
+    guid: str
+    kind: str
+    description: str
+    model: str
+
+    @property
+    def is_adapter(self) -> bool:
+        return self.kind == "Ca" and "Aggregation Node" not in self.description  # That is a part of a SHARP switch.
+
+    @property
+    def host(self) -> str:
+        return self.description.split()[0] if self.is_adapter and not _NAMELESS.search(self.description) else ""
+
+
+@dataclass(frozen=True)
+class Cable:
+    """A link, with its ends in sorted order."""
+
+    ends: tuple[End, End]
+    rate: str
+
+    @property
+    def lanes(self) -> tuple[int, float] | None:
+        """The number of lanes and the Gb/s of each, if the tool knew them."""
+        width, _, speed = self.rate.partition("x")
+        return (int(width), LANE_GBITS[speed]) if re.fullmatch("[0-9]{1,2}", width) and speed in LANE_GBITS else None
+
+
+@dataclass
+class Topology:
+    """One subnet. A switch's own address is at its port 0."""
+
+    nodes: dict[str, Node] = field(default_factory=dict)
+    cables: dict[tuple[End, End], Cable] = field(default_factory=dict)
+    lids: dict[End, int] = field(default_factory=dict)
+    port_guids: dict[End, str] = field(default_factory=dict)
+
+    def name(self, end: End) -> str:
+        node = self.nodes[end[0]]
+        # NVIDIA's switches call themselves MF0;NAME:MODEL/U1.
+        words = re.sub(r"^MF0;(.+):.*", r"\1", node.description).strip()
+        known = node.host or (node.kind != "Ca" and words and "Mellanox Technologies" not in words)
+        title = words if known else f"{words} ({node.guid})".strip()
+        return f"{'switch ' * (node.kind == 'Switch')}{title}" + f" port {end[1]}" * bool(end[1])
+
+    def describe(self, cable: Cable) -> str:
+        return " <-> ".join(sorted(map(self.name, cable.ends), key=lambda name: (not name.startswith("switch "), name)))
+
+    def hosts(self, *ends: End) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.nodes[guid].host for guid, _ in ends))))
+
+
+def parse(text: str, where: str) -> Topology:
+    found, model, guid = Topology(), "", ""
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if line.startswith("devid="):
+            model = line.partition("=")[2]
+        elif node := _NODE.match(line):
+            guid = f"0x{node[2]}"
+            found.nodes[guid] = Node(guid, node[1], node[3], model)
+            if node[4]:
+                found.lids[guid, 0], found.port_guids[guid, 0] = int(node[4]), guid
+        elif guid and (port := _PORT.match(line)):
+            here, there = (guid, int(port[1])), (f"0x{port[3]}", int(port[4]))
+            ends = (here, there) if here < there else (there, here)
+            found.cables[ends] = Cable(ends, port[6])
+            if port[2] and port[5]:
+                found.lids[here], found.port_guids[here] = int(port[5]), f"0x{port[2].zfill(16)}"
+        elif line.startswith(("[", "Switch", "Ca\t", "Ca ")):
+            raise InputError(f"{where}, line {number}, is not as ibnetdiscover writes it: {line[:80]!r}")
+    if not found.cables:
+        raise InputError(f"{where} has no links. It must be the output of ibnetdiscover, run without options")
+    if lost := [guid for ends in found.cables for guid, _ in ends if guid not in found.nodes]:
+        raise InputError(f"{where} is cut short: a link leads to {lost[0]}, which it does not describe")
+    return found
