@@ -13,13 +13,14 @@ test: lint
 	"$(BIN)/pytest" -m "not slow" --durations=10
 
 test-all: lint
-	scripts/install-debian-packages cmake createrepo-c cython3 gcc gpg gpg-agent libc6-dev libnl-3-dev \
+	scripts/install-debian-packages chromium cmake createrepo-c cython3 gcc gpg gpg-agent libc6-dev libnl-3-dev \
 		libnl-route-3-dev libudev-dev make pkg-config python3-dev $(SIMULATOR)
 	"$(BIN)/pytest" --durations=10
 
 bench: setup
 	scripts/install-debian-packages $(SIMULATOR)
 	PYTHONPATH=tests "$(BIN)/python" benchmarks/fabric.py
+	PYTHONPATH=tests "$(BIN)/python" benchmarks/report.py
 
 unit: .venv/ready
 	"$(BIN)/pytest" -m "not slow" tests/unit tests/fabric
@@ -27,7 +28,7 @@ unit: .venv/ready
 lint: setup
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	"$(BIN)/mypy" verify/rdmakit lab/rdmalab hatch_build.py scripts/*.py
+	"$(BIN)/mypy" verify/rdmakit lab/rdmalab hatch_build.py scripts/*.py benchmarks
 	cd .venv && MYPYPATH=collections "$(BIN)/mypy" --config-file ../pyproject.toml --explicit-package-bases \
 		collections/ansible_collections/rdmakit/stack/plugins
 	"$(BIN)/ansible-lint" </dev/null

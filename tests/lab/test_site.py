@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+from support.lab import BIN, run, succeed
 
 NODES = ("n1", "n2")
 
@@ -71,11 +72,15 @@ def test_verify_needs_nothing_of_ours_and_leaves_nothing(installed, tmp_path):
     assert installed.fingerprint("n1") == before
     verdicts = {path.name: json.loads(path.read_text())["verdict"] for path in tmp_path.iterdir()}
     assert verdicts == {f"{node}.{kind}.json": "ready" for node in NODES for kind in ("check", "mesh")}
+    assert "READY  (2 ready" in succeed(BIN / "rdmakit", "report", tmp_path)
 
 
-def test_verify_fails_the_node_that_is_not_ready_and_names_the_cause(installed):
+def test_verify_fails_the_node_that_is_not_ready_and_names_the_cause(installed, tmp_path):
     installed.sh("n2", "ip link set eth1 down")
-    play = installed.play("verify")
+    play = installed.play("verify", variables={"rdmakit_results_dir": str(tmp_path)})
+    report = json.loads(run(BIN / "rdmakit", "report", tmp_path, "--format", "json").stdout)
+    assert [found["hosts"] for found in report["findings"] if found["status"] == "fail"] == [["n2"]]
+    assert report["nodes"]["n1"]["verdict"] == "unknown"
     assert play.code != 0
     assert "n2 is not ready: The interface eth1 is set down" in play.output
     assert "n1: READY  (check" in play.output

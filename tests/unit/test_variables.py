@@ -5,6 +5,7 @@ import runpy
 
 import pytest
 import yaml
+from support.clusters import write_cluster
 from support.lab import BIN, ROOT, run
 
 VALIDATE_ONLY = [{"hosts": "all", "gather_facts": False, "tasks": [{"rdmakit.stack.validate": None}]}]
@@ -65,3 +66,13 @@ def test_a_roles_defaults_are_those_of_its_spec(role):
 def test_the_reference_pages_are_current():
     for page, text in runpy.run_path(str(ROOT / "scripts/reference.py"))["pages"]().items():
         assert page.read_text() == text, "run `make docs`"
+
+
+def test_an_unreachable_host_is_unknown_in_the_report_whatever_an_earlier_run_left(tmp_path):
+    results = write_cluster(tmp_path / "results", ["0", "1"])
+    # Nothing listens on this port of loopback.
+    variables = {"ansible_host": "127.0.0.1", "ansible_port": 1, "rdmakit_results_dir": str(results)}
+    (tmp_path / "hosts.yml").write_text(json.dumps({"all": {"hosts": {"0": None, "1": None}, "vars": variables}}))
+    assert run(BIN / "rdmakit", "report", results).returncode == 0
+    run(BIN / "ansible-playbook", "-i", tmp_path / "hosts.yml", "rdmakit.stack.verify")
+    assert "(0 ready, 0 not ready, 2 unknown)" in run(BIN / "rdmakit", "report", results).stdout

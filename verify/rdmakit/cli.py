@@ -45,8 +45,8 @@ def _tcp_port(text: str) -> int:
     return int(text)
 
 
-def _add_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=("text", "json"), default="text")
+def _add_output(parser: argparse.ArgumentParser, *more_formats: str) -> None:
+    parser.add_argument("--format", choices=("text", "json", *more_formats), default="text")
     parser.add_argument("--output", metavar="FILE", help="write here, not to standard output")
 
 
@@ -137,6 +137,14 @@ def _add_fabric(parser: argparse.ArgumentParser) -> None:
     _add_output(parser)
 
 
+def _add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="holds HOST.check.json and HOST.mesh.json")
+    parser.add_argument("--hosts", metavar="HOSTLIST", help="hosts that are unknown if they left no result")
+    parser.add_argument("--topology", metavar="FILE", help="the output of ibnetdiscover, for naming a switch")
+    parser.add_argument("--strict", action="store_true", help="warnings fail too")
+    _add_output(parser, "junit", "html", "good-hosts", "bad-hosts")
+
+
 _COMMANDS = {
     "check": ("test this node, and name the cause of what is wrong", _add_check),
     "explain": ("say what an error message or a log means, and what to do", _add_explain),
@@ -144,6 +152,7 @@ _COMMANDS = {
     "expect": ("write an expectation from a good node", _add_recording),
     "mesh": ("move data between nodes; run the same command on each", _add_mesh),
     "fabric": ("look for bad cables and subnet managers on the InfiniBand subnet", _add_fabric),
+    "report": ("give one verdict for a cluster, and locate its faults", _add_report),
 }
 
 

@@ -8,9 +8,10 @@ from functools import partial
 
 from .checks import engine, manager, traffic
 from .checks.case import Case
+from .cluster import drift
 from .facts import devices
 from .facts.gather import READ_SECONDS, gather
-from .facts.model import Device, Facts, Port
+from .facts.model import Device, Facts, Port, Userspace
 from .facts.tree import Tree
 from .findings import Finding, Result
 from .isolation import run_jobs
@@ -130,6 +131,12 @@ def _expected_workloads(case: Case) -> list[str]:
     return [*users, *(f"unit {unit.name}" for unit in facts.units if unit.exists)]
 
 
+def _stack_version(case: Case) -> str:
+    """Return the file name behind libibverbs.so.1, which ends in rdma-core's release."""
+    copies = (case.facts.userspace or Userspace()).library("libibverbs").copies
+    return (Tree().link(copies[0].path) or "") if copies and case.source == "live" else ""
+
+
 def examine(case: Case, deadline: float, *, strict: bool = False, focus: str = "") -> Result:
     """Probe a node as far as the level asks, and return the result. `focus` is a workload to test in depth."""
     level = case.level
@@ -150,4 +157,5 @@ def examine(case: Case, deadline: float, *, strict: bool = False, focus: str = "
         else:
             views.append(seen)
     findings = (*engine.judge(case, views), *doubts)
-    return Result("check", case.facts.system.host, level, case.source, findings, _not_tested(case, level), strict)
+    result = Result("check", case.facts.system.host, level, case.source, findings, _not_tested(case, level), strict)
+    return replace(result, profile=drift.profile(case, _stack_version(case)))

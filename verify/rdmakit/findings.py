@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .cluster.view import Profile, View
+
 Status = Literal["pass", "warn", "fail", "blocked", "skip", "unknown"]
 Verdict = Literal["ready", "not-ready", "unknown"]
 
@@ -56,6 +58,8 @@ class Result:
     not_tested: tuple[str, ...] = ()
     strict: bool = False
     time: str = field(default_factory=now)
+    profile: Profile | None = None
+    view: View | None = None
 
     @property
     def verdict(self) -> Verdict:

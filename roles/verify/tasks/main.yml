@@ -5,6 +5,12 @@
     tasks_from: validate.yml
   when: __rdmakit_values is not defined
 
+- name: Set aside the results of an earlier run  # noqa: run-once[task]
+  rdmakit.stack.verdict:
+    forget: true
+  run_once: true
+  when: __rdmakit_values.results_dir is not none
+
 - name: Make this run's token  # noqa: run-once[task]
   ansible.builtin.set_fact:
     __rdmakit_token: "{{ lookup('ansible.builtin.password', '/dev/null', length=32, chars=['hexdigits']) }}"

@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..checks.traffic import diagnosis
 from ..findings import Finding, Status
 from ..isolation import Harvest
+from . import view
 from .schedule import Offer
 from .session import Crossing, Greeting, pairs_of
 
@@ -146,3 +147,18 @@ def with_peer(host: str, peer: str, own: Greeting, leader: bool, harvest: Harves
             )
         )
     return findings
+
+
+def marks(own: Greeting, leader: bool, harvest: Harvest[object]) -> dict[str, tuple[str, int]]:
+    """Return how each of our ports fared in a session, with the position of the peer's port."""
+    theirs = next((item for item in harvest.items if isinstance(item, Greeting)), None)
+    if theirs is None:
+        return {offer.port: (view.UNKNOWN, 0) for offer in own.offers}
+    pairs = pairs_of(own, theirs, leader)
+    found = {} if pairs or theirs.problem else {offer.port: (view.UNKNOWN, 0) for offer in own.offers}
+    for ours, other in pairs:
+        statuses = {finding.status for finding in _rail("", "", ours, other, harvest)}
+        worst = (("fail", view.FAILED), ("unknown", view.UNKNOWN), ("pass", view.PASSED))
+        mark = next((mark for status, mark in worst if status in statuses), view.UNTESTED)
+        found[ours.port] = (view.UNUSABLE if ours.problem or other.problem else mark, theirs.offers.index(other))
+    return found

@@ -21,6 +21,7 @@ from .channel import Channel
 from .rendezvous import Meeting, join
 from .schedule import Offer, Source, leads, peers_of
 from .session import Greeting
+from .view import UNTESTED, PortView, View
 
 _SESSIONS_AT_ONCE = 16
 _MOST_SOURCES = 16
@@ -78,6 +79,16 @@ def _work(
     yield run_jobs(jobs, deadline, at_once=_SESSIONS_AT_ONCE, hand_over={str(peer): [links[peer]] for peer in peers})
 
 
+def _view(own: Greeting, targets: Mapping[str, Target], seen: Mapping[str, Mapping[str, tuple[str, int]]]) -> View:
+    ports = []
+    for name in (offer.port for offer in own.offers):
+        row = [marks.get(name, (UNTESTED, 0)) for marks in seen.values()]
+        partners = "".join(chr(ord("0") + position) for _, position in row)
+        guid = targets[name].port.guid if name in targets else None
+        ports.append(PortView(name, "".join(mark for mark, _ in row), partners, guid))
+    return View(tuple(seen), tuple(ports))
+
+
 def run(case: Case, meeting: Meeting, join_seconds: float, traffic_seconds: float, *, strict: bool = False) -> Result:
     """Take part in a mesh, and return this node's view of it."""
     own, targets = _offers(probe(replace(case, level="quick"), time.monotonic() + _LOOPBACK_SECONDS))
@@ -86,6 +97,7 @@ def run(case: Case, meeting: Meeting, join_seconds: float, traffic_seconds: floa
     findings: list[Finding] = [
         judge.not_joined(meeting.hosts[peer], why, meeting.port) for peer, why in sorted(absent.items())
     ]
+    seen = {peer: judge.marks(own, False, Harvest()) for peer in absent}
     if links:
         deadline = time.monotonic() + traffic_seconds
         job = partial(_work, meeting, links, own, targets, deadline - min(1.5, traffic_seconds / 10))
@@ -93,4 +105,6 @@ def run(case: Case, meeting: Meeting, join_seconds: float, traffic_seconds: floa
         for peer in sorted(links):
             harvest = worker.items[0][str(peer)] if worker.items else Harvest([], worker.problem)
             findings += judge.with_peer(host, meeting.hosts[peer], own, leads(meeting.index, peer), harvest)
-    return Result("mesh", host, case.level, "live", tuple(dict.fromkeys(findings)), strict=strict)
+            seen[peer] = judge.marks(own, leads(meeting.index, peer), harvest)
+    view = _view(own, targets, {meeting.hosts[peer]: seen[peer] for peer in sorted(seen)})
+    return Result("mesh", host, case.level, "live", tuple(dict.fromkeys(findings)), strict=strict, view=view)

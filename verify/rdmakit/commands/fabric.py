@@ -8,20 +8,13 @@ import time
 from argparse import Namespace
 from functools import partial
 
-from .. import files, programs
+from .. import programs
 from ..errors import InputError
 from ..fabric import diags, judge, survey, topology
 from ..fabric.survey import Subnet
-from ..fabric.topology import Topology
 from ..findings import Finding, Result
 from ..isolation import run_job
 from .output import emit
-
-_FILE_LIMIT = 64 * files.MIB
-
-
-def _read(path: str) -> Topology:
-    return topology.parse(files.read_text(path, "topology", _FILE_LIMIT), f"the topology {path}")
 
 
 def _live(arguments: Namespace) -> list[Subnet]:
@@ -36,8 +29,8 @@ def run(arguments: Namespace) -> int:
     from_file = arguments.topology is not None
     if from_file and arguments.manager:
         raise InputError("--manager needs the live subnet: a topology file does not show subnet managers")
-    saved = None if arguments.expect is None else _read(arguments.expect)
-    subnets = [Subnet("subnet", _read(arguments.topology))] if from_file else _live(arguments)
+    saved = None if arguments.expect is None else topology.read(arguments.expect)
+    subnets = [Subnet("subnet", topology.read(arguments.topology))] if from_file else _live(arguments)
     allowed = [diags.as_guid(name) if re.fullmatch("0x[0-9a-fA-F]+", name) else name for name in arguments.manager]
     findings: list[Finding] = []
     matched = False

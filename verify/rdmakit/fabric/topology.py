@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from .. import files
 from ..errors import InputError
 
 LANE_GBITS = {"SDR": 2.5, "DDR": 5, "QDR": 10, "FDR10": 10.3, "FDR": 14, "EDR": 25, "HDR": 50, "NDR": 100, "XDR": 200}
@@ -100,3 +101,7 @@ def parse(text: str, where: str) -> Topology:
     if lost := [guid for ends in found.cables for guid, _ in ends if guid not in found.nodes]:
         raise InputError(f"{where} is cut short: a link leads to {lost[0]}, which it does not describe")
     return found
+
+
+def read(path: str) -> Topology:
+    return parse(files.read_text(path, "topology", 64 * files.MIB), f"the topology {path}")

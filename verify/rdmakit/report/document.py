@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .. import __version__
+from .. import __version__, files, records
+from ..cluster import view
+from ..errors import InputError
 from ..findings import Finding, Result
 
 SCHEMA = 1
@@ -40,6 +42,7 @@ def as_document(result: Result) -> dict[str, object]:
         "verdict": result.verdict,
         "findings": [_finding(finding) for finding in result.findings],
         "not_tested": list(result.not_tested),
+        **{key: records.dump(value) for key, value in (("profile", result.profile), ("view", result.view)) if value},
     }
 
 
@@ -60,4 +63,33 @@ def from_document(document: dict[str, Any]) -> Result:
         for found in document["findings"]
     ]
     fields = {key: document[key] for key in ("kind", "host", "level", "source", "time", "strict")}
+    for key, kind in (("profile", view.Profile), ("view", view.View)):
+        fields[key] = records.load(kind, document[key], key) if key in document else None
     return Result(**fields, findings=tuple(findings), not_tested=tuple(document["not_tested"]))
+
+
+def _is_sound(result: Result) -> bool:
+    texts = [result.host, result.time]
+    for found in result.findings:
+        texts += [found.status, found.check, found.subject, found.observed, found.cause, found.fix, *found.hosts]
+    marks = {view.PASSED, view.FAILED, view.UNKNOWN, view.UNTESTED, view.UNUSABLE}
+    seen = result.view or view.View((), ())
+    return all(isinstance(text, str) for text in texts) and all(
+        len(port.marks) == len(port.partners) == len(seen.peers) and marks.issuperset(port.marks) for port in seen.ports
+    )
+
+
+def read_result(path: str) -> Result:
+    """Read what `check` or `mesh` wrote with --format json."""
+    document = files.parse_json(files.read_text(path, "result", 64 * files.MIB), path)
+    if not isinstance(document, dict) or document.get("kind") not in ("check", "mesh"):
+        raise InputError(f"{path} is not a result of `rdmakit check` or `rdmakit mesh`")
+    if document.get("schema") != SCHEMA:
+        raise InputError(f"{path} has format version {document.get('schema')!r}; this rdmakit reads version {SCHEMA}")
+    try:
+        result = from_document(document)
+    except (InputError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    if not _is_sound(result):
+        raise InputError(f"{path} is damaged: a field has the wrong type or length")
+    return result

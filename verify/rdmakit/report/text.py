@@ -9,6 +9,7 @@ from collections import defaultdict
 
 from ..findings import Finding, Result
 
+VERDICT_WORDS = {"ready": "READY", "not-ready": "NOT READY", "unknown": "COULD NOT TELL"}
 _COLOURS = {"pass": "32", "ready": "1;32", "warn": "33", "fail": "1;31", "not-ready": "1;31", "unknown": "35"}
 _WORST_FIRST = ("fail", "unknown", "blocked", "warn", "pass", "skip")
 _HEADLINES = ("provider.loadable", "address.gid")  # They speak for their layer when all of it passes.
@@ -45,7 +46,7 @@ def labelled(label: str, text: str, *, wrap: bool = True) -> str:
     )
 
 
-def _names(names: list[str]) -> str:
+def some_names(names: list[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = f" and {len(distinct) - _MOST_SUBJECTS} more" if len(distinct) > _MOST_SUBJECTS else ""
     return ", ".join(distinct[:_MOST_SUBJECTS]) + more
@@ -55,9 +56,9 @@ def _row(findings: list[Finding]) -> tuple[str, str]:
     """Return a layer's worst status, and a few words on the findings that have it."""
     status = min((finding.status for finding in findings), key=_WORST_FIRST.index)
     worst = [finding for finding in findings if finding.status == status]
-    subjects = _names([finding.subject for finding in worst])
+    subjects = some_names([finding.subject for finding in worst])
     if status == "blocked":
-        return status, "by " + _names([check for finding in worst for check, _ in finding.blocked_by])
+        return status, "by " + some_names([check for finding in worst for check, _ in finding.blocked_by])
     if worst[0].layer == "traffic":
         return status, f"{subjects}: {', '.join(dict.fromkeys(finding.check.partition('.')[2] for finding in worst))}"
     if status in ("pass", "skip") and len({finding.subject for finding in worst}) == 1:
@@ -89,7 +90,9 @@ def _details(result: Result, colour: bool) -> list[str]:
     lines = []
     for findings in groups.values():
         first = findings[0]
-        title = f"{_names([found.check for found in findings])}  {_names([found.subject for found in findings])}"
+        title = (
+            f"{some_names([found.check for found in findings])}  {some_names([found.subject for found in findings])}"
+        )
         outside = first.scope == "fabric" and result.kind != "fabric"
         notes = [f"as {first.workload}"] * bool(first.workload) + ["outside this node"] * outside
         lines += [
@@ -114,7 +117,7 @@ def _details(result: Result, colour: bool) -> list[str]:
 
 
 def as_text(result: Result, colour: bool = False) -> str:
-    verdict = {"ready": "READY", "not-ready": "NOT READY", "unknown": "COULD NOT TELL"}[result.verdict]
+    verdict = VERDICT_WORDS[result.verdict]
     how = f"{result.kind}, level {result.level}" + ("" if result.source == "live" else f", from a {result.source}")
     lines = [
         f"{printable(result.host)}: {paint(verdict, result.verdict, colour)}  ({how})",

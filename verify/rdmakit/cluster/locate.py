@@ -1,0 +1,143 @@
+"""From all nodes' views, the few nodes, ports, switches and pairs that explain the failed traffic."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from ..findings import Finding
+from .view import FAILED, PASSED, PortView, View
+
+Port = tuple[str, int]  # A host, and the position of a port among its own.
+
+_WIRE = "look at its cable, switch port, MTU, partition and firewall"
+_MOST_NAMED = 8
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = sorted(set(names))
+    return ", ".join(listed[:_MOST_NAMED]) + f" and {len(listed) - _MOST_NAMED} more" * (len(listed) > _MOST_NAMED)
+
+
+class _Matrix:
+    def __init__(self, views: Mapping[str, View], switches: Mapping[str, str]) -> None:
+        self._views = views
+        self.ports: dict[Port, PortView] = {
+            (host, index): port for host, view in views.items() for index, port in enumerate(view.ports)
+        }
+        self._same = {port: port for port in self.ports}  # One tuple for each port, however many lists hold it.
+        self.failing = {port: self.partners(port, FAILED) for port, seen in self.ports.items() if FAILED in seen.marks}
+        self._on_switch: dict[str, set[Port]] = defaultdict(set)
+        for port, seen in self.ports.items():
+            if seen.guid in switches and (self.works(port) or port in self.failing):
+                self._on_switch[switches[seen.guid or ""]].add(port)
+
+    def partners(self, port: Port, mark: str) -> list[Port]:
+        """Return the ports with which a port had an outcome. A peer that left no view is no witness."""
+        seen = self.ports[port]
+        pairs = zip(self._views[port[0]].peers, seen.marks, seen.partners)
+        found = (self._same.get((peer, ord(at) - ord("0"))) for peer, outcome, at in pairs if outcome == mark)
+        return list(filter(None, found))
+
+    def works(self, port: Port) -> bool:
+        return PASSED in self.ports[port].marks
+
+    def name(self, port: Port) -> str:
+        return f"{port[0]} {self.ports[port].name}"
+
+    def explain(self, ports: set[Port]) -> None:
+        left = {port: [other for other in others if other not in ports] for port, others in self.failing.items()}
+        self.failing = {port: others for port, others in left.items() if others and port not in ports}
+
+    def whole_switches(self, ports: set[Port]) -> dict[str, set[Port]]:
+        """Return the switches of which every tested port is among these, on two hosts or more."""
+        return {
+            name: own for name, own in self._on_switch.items() if own <= ports and len({host for host, _ in own}) > 1
+        }
+
+
+def _finding(kind: str, subject: str, observed: str, cause: str, fix: str, ports: Iterable[Port]) -> Finding:
+    hosts = tuple(sorted({host for host, _ in ports}))
+    found = Finding("fail", subject, observed, cause, fix, check=f"mesh.{kind}", hosts=hosts)
+    return found if kind in ("node", "port") else replace(found, scope="fabric")
+
+
+def _silent_ports(matrix: _Matrix) -> Iterator[Finding]:
+    """Name the ports that pass with nobody, although a partner of theirs passes with others."""
+    silent = {
+        port for port, others in matrix.failing.items() if not matrix.works(port) and any(map(matrix.works, others))
+    }
+    left = set(silent)
+    for switch, ports in matrix.whole_switches(silent).items():
+        observed = f"none of the {len(ports)} ports on it passes with any peer"
+        yield _finding("switch", switch, observed, "The switch forwards nothing.", "look at the switch", ports)
+        left -= ports
+    working = {port[0] for port in matrix.ports if matrix.works(port)}
+    for host in sorted({host for host, _ in left} - working):
+        observed, cause = "it passes with no peer, while they pass with each other", "Its traffic does not get through."
+        yield _finding("node", host, observed, cause, _WIRE, [(host, 0)])
+    for port in sorted(port for port in left if port[0] in working):
+        observed = "it passes with no peer, while the node passes on other ports"
+        yield _finding("port", matrix.name(port), observed, "This port's traffic does not get through.", _WIRE, [port])
+    matrix.explain(silent)
+
+
+def _islands(matrix: _Matrix) -> Iterator[Finding]:
+    """Name the groups of ports that pass among themselves and fail with the rest."""
+    islands: list[set[Port]] = []
+    island_of: dict[Port, int] = {}
+    for start in matrix.failing:
+        if start not in island_of:
+            island, edge = {start}, [start]
+            while edge:
+                new = set(matrix.partners(edge.pop(), PASSED)) - island
+                island |= new
+                edge += new
+            island_of.update(dict.fromkeys(island, len(islands)))
+            islands.append(island)
+    apart: dict[int, set[int]] = defaultdict(set)
+    for port, others in matrix.failing.items():
+        apart[island_of[port]] |= {island_of.get(other, -1) for other in others} - {island_of[port], -1}
+    alone = {port for number in apart for port in islands[number] if len(islands[number]) == 1 and apart[number]}
+    if alone:
+        cause = "The evidence cannot decide between them: none of these ports passes with any other."
+        yield _finding("undecided", _some(map(matrix.name, alone)), "no traffic passes", cause, _WIRE, alone)
+    for number, others_apart in apart.items():
+        island, largest = islands[number], max((len(islands[other]) for other in others_apart), default=0)
+        if 1 < len(island) <= largest:
+            observed = f"{len(island)} ports pass among themselves, and fail with the rest of their rail"
+            switches = [name for name, own in matrix.whole_switches(island).items() if own == island]
+            cause = "The switch is cut off from the others." if switches else "The network is split."
+            cause += " The evidence cannot decide which side is at fault." * (len(island) == largest)
+            kind, subject = ("switch", switches[0]) if switches else ("partition", _some(map(matrix.name, island)))
+            yield _finding(
+                kind, subject, observed, cause, "look at the links between switches, and at partitions", island
+            )
+    inside = {
+        port: [other for other in others if island_of.get(other, island_of[port]) == island_of[port]]
+        for port, others in matrix.failing.items()
+    }
+    matrix.failing = {port: others for port, others in inside.items() if others}
+
+
+def _rest(matrix: _Matrix) -> Iterator[Finding]:
+    """Name the ports that several failures share, the worst first, and then the single pairs."""
+    named: set[Port] = set()
+    for port in sorted(matrix.failing, key=lambda port: -len(matrix.failing[port])):
+        others = [other for other in matrix.failing[port] if other not in named]
+        if len(others) > 1:
+            named.add(port)
+            observed = f"it fails with {_some(host for host, _ in others)}, and passes with others"
+            yield _finding("port", matrix.name(port), observed, "Some of its paths do not work.", _WIRE, [port])
+    matrix.explain(named)
+    for pair in sorted({tuple(sorted((port, other))) for port, others in matrix.failing.items() for other in others}):
+        cause = "The path between these two ports is broken."
+        fix = "look at the route between them, and at the firewalls of both"
+        yield _finding("pair", " <-> ".join(map(matrix.name, pair)), "both pass with other peers", cause, fix, pair)
+
+
+def locate(views: Mapping[str, View], switches: Mapping[str, str]) -> list[Finding]:
+    """`switches` names the switch that a port GUID is cabled to, as far as that is known."""
+    matrix = _Matrix(views, switches)
+    return [*_silent_ports(matrix), *_islands(matrix), *_rest(matrix)]
