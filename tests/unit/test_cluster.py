@@ -6,6 +6,7 @@ import pytest
 from support.nodes import gid
 
 from rdmakit.cluster.hostlist import expand
+from rdmakit.cluster.judge import folded
 from rdmakit.cluster.rendezvous import Meeting, join
 from rdmakit.cluster.schedule import Offer, Source, leads, peers_of, rail_pairs, source_pair
 from rdmakit.cluster.verdict import reasons_against
@@ -138,3 +139,11 @@ def test_one_bad_node_does_not_fail_the_nodes_that_reach_each_other():
 def test_a_host_that_exchanged_data_with_nobody_is_not_ready():
     meshes = {"a": view(Finding("unknown", "b", check="mesh.join", hosts=("b",))), "b": None}
     assert "could not tell" in reasons_against("a", view(Finding("pass", "")), meshes)[0]
+
+
+def test_among_many_peers_passes_are_counted_and_failures_kept():
+    findings = [Finding("fail" if peer == 3 else "pass", f"a <-> {peer}", check="mesh.rc") for peer in range(20)]
+    assert [(found.status, found.observed or found.subject) for found in folded(findings, 20)] == [
+        ("pass", "19 pairs of ports"),
+        ("fail", "a <-> 3"),
+    ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from .schedule import Offer
 from .session import Crossing, Greeting, pairs_of
 
 KINDS = ("rc", "uc", "ud")
+_MOST_PEERS_IN_FULL = 16
 
 
 def not_joined(peer: str, why: str, port: int) -> Finding:
@@ -162,3 +164,15 @@ def marks(own: Greeting, leader: bool, harvest: Harvest[object]) -> dict[str, tu
         mark = next((mark for status, mark in worst if status in statuses), view.UNTESTED)
         found[ours.port] = (view.UNUSABLE if ours.problem or other.problem else mark, theirs.offers.index(other))
     return found
+
+
+def folded(findings: list[Finding], peers: int) -> tuple[Finding, ...]:
+    """Return the findings with, among many peers, only a count of those that pass. The view has each pair."""
+    distinct = tuple(dict.fromkeys(findings))
+    if peers <= _MOST_PEERS_IN_FULL:
+        return distinct
+    quiet = Counter((found.check, found.status) for found in distinct if found.status in ("pass", "skip"))
+    counts = [
+        Finding(status, "peers", f"{count} pairs of ports", check=check) for (check, status), count in quiet.items()
+    ]
+    return (*counts, *(found for found in distinct if (found.check, found.status) not in quiet))

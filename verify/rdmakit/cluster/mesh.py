@@ -107,4 +107,4 @@ def run(case: Case, meeting: Meeting, join_seconds: float, traffic_seconds: floa
             findings += judge.with_peer(host, meeting.hosts[peer], own, leads(meeting.index, peer), harvest)
             seen[peer] = judge.marks(own, leads(meeting.index, peer), harvest)
     view = _view(own, targets, {meeting.hosts[peer]: seen[peer] for peer in sorted(seen)})
-    return Result("mesh", host, case.level, "live", tuple(dict.fromkeys(findings)), strict=strict, view=view)
+    return Result("mesh", host, case.level, "live", judge.folded(findings, len(seen)), strict=strict, view=view)
