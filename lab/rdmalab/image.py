@@ -30,12 +30,13 @@ _ON_OFFER = (
     *("python3-pyverbs", "libibverbs-dev", "librdmacm-dev", "libibumad-dev", "opensm", "ibsim-utils", "srptools"),
     *("iptables", "network-manager", "netplan.io"),
 )
-# For building modules and rdma-core, for making a bootable image, and for trying the roles' dnf tasks.
+# For building modules and rdma-core, making a bootable image, trying the roles' dnf tasks, and the gates' consumers.
 _ALSO_ON_OFFER = {
     "bookworm": (
         *("dkms", "linux-headers-{arch}", "gcc", "libc6-dev", "make", "cmake", "pkg-config", "cython3", "python3-dev"),
         *("libnl-3-dev", "libnl-route-3-dev", "libudev-dev", "libsystemd-dev"),
         *("cloud-init", "?and(?name(^grub-pc$),?architecture({arch}))", "dnf", "rpm", "gpg"),
+        *("slurmctld", "slurmd", "slurm-client", "munge", "prometheus-node-exporter"),
     )
 }
 _CONFIGURE_SECONDS = 2400

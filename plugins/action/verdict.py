@@ -1,4 +1,4 @@
-"""Prints a host's results, keeps them if asked, and fails the host if it is not ready."""
+"""Judges all hosts together, prints and keeps their results, and returns what speaks against each."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ from ansible.utils.color import ANSIBLE_COLOR
 from ansible.utils.display import Display
 
 from ...verify.rdmakit import files
-from ...verify.rdmakit.cluster.verdict import reasons_against
+from ...verify.rdmakit.cluster.summary import NodeResults, Summary, summarise
 from ...verify.rdmakit.errors import InputError
 from ...verify.rdmakit.findings import Finding, Result
+from ...verify.rdmakit.report import cluster, page
 from ...verify.rdmakit.report.document import as_document, from_document
 from ...verify.rdmakit.report.text import as_text, printable
 from ..plugin_utils.action import Action
+
+_MOST_HOSTS_IN_FULL = 8
 
 
 class ActionModule(Action):
@@ -51,24 +54,28 @@ class ActionModule(Action):
         for host in map(str, (*batch, *lost)):
             self._keep(host, {"check": as_document(Result("check", host, "full", "live", (silent,))), "mesh": None})
 
+    def _against(self, host: str, summary: Summary) -> str:
+        errors = [found["msg"] for kind in ("check", "mesh") if (found := self._registered(host, kind)).get("failed")]
+        reasons = [
+            found.cause or found.observed if found.status == "fail" else f"could not tell: {found.observed}"
+            for found in summary.result.findings
+            if found.status in ("fail", "unknown") and host in found.hosts
+        ]
+        return printable(f"{host} is not ready: {' '.join(dict.fromkeys(errors or reasons))}")
+
     def act(self) -> dict[str, Any]:
         if self._task.args.get("forget"):
             self._forget()
             return {"changed": False}
-        host = self.task_vars["inventory_hostname"]
-        check, mesh = self._result(host, "check"), self._result(host, "mesh")
-        Display().display("\n".join(as_text(result, ANSIBLE_COLOR) for result in (check, mesh) if result))
+        hosts = [str(host) for host in self._task.args["hosts"]]
+        nodes = {host: NodeResults(self._result(host, "check"), self._result(host, "mesh")) for host in hosts}
+        summary = summarise(nodes, {})
+        shown = [result for node in nodes.values() for result in (node.check, node.mesh) if result]
+        texts = [as_text(result, ANSIBLE_COLOR) for result in shown if len(hosts) <= _MOST_HOSTS_IN_FULL]
+        Display().display("\n".join([*texts, cluster.as_text(summary, ANSIBLE_COLOR)]))
         if self.values["results_dir"]:
-            left = {kind: self._registered(host, kind).get(kind) for kind in ("check", "mesh")}
-            self._keep(host, {kind: document for kind, document in left.items() if document})
-        involved = {host, *(name for finding in (mesh.findings if mesh else ()) for name in finding.hosts)}
-        meshes = (
-            {name: self._result(name, "mesh") for name in involved}
-            if "ticket" in self._registered(host, "check")
-            else {}
-        )
-        errors = [found["msg"] for kind in ("check", "mesh") if (found := self._registered(host, kind)).get("failed")]
-        reasons = errors or reasons_against(host, check, meshes)
-        if reasons:
-            return {"failed": True, "msg": printable(f"{host} is not ready: {' '.join(reasons)}")}
-        return {"changed": False, "msg": f"{host} is ready"}
+            for host, node in nodes.items():
+                self._keep(host, {result.kind: as_document(result) for result in (node.check, node.mesh) if result})
+            files.write(f"{self.values['results_dir']}/report.html", page.as_html(summary))
+        bad = [host for host in hosts if summary.verdicts[host] != "ready"]
+        return {"changed": False, "against": {host: self._against(host, summary) for host in bad}}

@@ -22,7 +22,7 @@ class ActionModule(Action):
     def _addresses(self) -> dict[str, str]:
         """Return how the hosts reach each other: as the controller does, unless that leads through itself."""
         found = {}
-        for host in self.task_vars["ansible_play_batch"]:
+        for host in self._task.args["hosts"]:
             theirs = self.task_vars["hostvars"][host]
             reached_at = str(theirs.get("ansible_host", host))
             stated = theirs["__rdmakit_values"]["mesh_address"]
@@ -34,9 +34,9 @@ class ActionModule(Action):
             return self.on_node("collect", ticket=self._task.args["ticket"])
         host, values = self.task_vars["inventory_hostname"], self.values
         mesh = None
-        if values["mesh"] and len(self.task_vars["ansible_play_batch"]) > 1:
+        if values["mesh"] and len(self._task.args["hosts"]) > 1:
             # The last host starts its part only after all the hosts before it have been checked.
-            waves = math.ceil(len(self.task_vars["ansible_play_batch"]) / self.task_vars.get("ansible_forks", 1))
+            waves = math.ceil(len(self._task.args["hosts"]) / self.task_vars.get("ansible_forks", 1))
             mesh = {
                 "self": host,
                 "addresses": self._addresses(),
@@ -44,5 +44,8 @@ class ActionModule(Action):
                 "port": values["mesh_port"],
                 "join_timeout": waves * (values["check_timeout"] + _JOIN_SECONDS),
                 "timeout": values["mesh_timeout"],
+                "sample": values["mesh_sample"],
+                "bandwidth": values["bandwidth"],
+                "min_share": values["bandwidth_min_share"],
             }
         return self.on_node("verify", host=host, timeout=values["check_timeout"], strict=values["strict"], mesh=mesh)

@@ -22,6 +22,13 @@ from ...verify.rdmakit.errors import InputError, suggestion
 PREFIX = "rdmakit_"
 ROLES = Path(__file__).parents[2] / "roles"
 _SHAPES: dict[str, tuple[tuple[type, ...], str]] = {"list": ((list,), "a list"), "dict": ((dict,), "a mapping")}
+_RANGES = {
+    "mesh_port": (1, 65535),
+    "check_timeout": (1, 86400),
+    "mesh_timeout": (1, 86400),
+    "mesh_sample": (2, 65536),
+    "bandwidth_min_share": (0, 1),
+}
 _GROUPS = ("rdmakit_nodes", "rdmakit_subnet_managers")
 
 
@@ -86,9 +93,9 @@ def read(task_vars: Mapping[str, Any], template: Callable[[object], object]) -> 
             values[name] = _controller_file(name, values[name], task_vars.get("inventory_dir") or ".")
     if values["stack"] == "doca":
         values["doca_key_digest"] = hashlib.sha256(Path(values["doca_key"]).read_bytes()).hexdigest()[:8]
-    for name, most in (("mesh_port", 65535), ("check_timeout", 86400), ("mesh_timeout", 86400)):
-        if not 0 < values[name] <= most:
-            raise InputError(f"{PREFIX}{name} must be from 1 to {most}, not {values[name]}")
+    for name, (least, most) in _RANGES.items():
+        if values[name] is not None and not least <= values[name] <= most:
+            raise InputError(f"{PREFIX}{name} must be from {least} to {most}, not {values[name]}")
     return values
 
 

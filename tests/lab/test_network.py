@@ -26,7 +26,7 @@ FIREWALL = (
 
 def assert_both_rails_carry_rdma(lab):
     for node, report in lab.mesh().items():
-        assert report.checks("pass") == sorted(["mesh.rc", "mesh.uc", "mesh.ud"] * 2), report
+        assert (report.code, report.checks("pass").count("mesh.rc")) == (0, 2), report
         assert lab.sh(node, "cat /sys/kernel/config/rdma_cm/rxe?/ports/1/default_roce_tos").split() == ["106", "106"]
         checked = lab.check(node, "--strict", "--level", "quick")
         assert checked.code == 0, checked

@@ -46,7 +46,7 @@ def test_an_expectation_written_from_one_node_and_its_snapshot_fit_the_next(inst
 def test_a_node_without_pyverbs_joins_the_mesh_through_the_stock_tools(installed):
     installed.sh("n2", "rm -r /usr/lib/python3/dist-packages/pyverbs")
     for report in installed.mesh().values():
-        assert report.checks("pass") == ["mesh.rc", "mesh.uc", "mesh.ud"], report
+        assert report.checks("pass") == ["mesh.rc", "mesh.rdma_cm", "mesh.uc", "mesh.ud"], report
         assert "without pyverbs" in json.dumps(report.document)
 
 

@@ -70,8 +70,9 @@ def test_verify_needs_nothing_of_ours_and_leaves_nothing(installed, tmp_path):
     before = installed.fingerprint("n1")
     installed.play("verify", "--forks", "1", variables={"rdmakit_results_dir": str(tmp_path)}).succeeded()
     assert installed.fingerprint("n1") == before
-    verdicts = {path.name: json.loads(path.read_text())["verdict"] for path in tmp_path.iterdir()}
+    verdicts = {path.name: json.loads(path.read_text())["verdict"] for path in tmp_path.glob("*.json")}
     assert verdicts == {f"{node}.{kind}.json": "ready" for node in NODES for kind in ("check", "mesh")}
+    assert "2 ready" in (tmp_path / "report.html").read_text()
     assert "READY  (2 ready" in succeed(BIN / "rdmakit", "report", tmp_path)
 
 

@@ -53,12 +53,7 @@ def test_site_converges_and_lasts_across_a_reboot(labs, suite, way, ansible, dis
 
 def test_the_files_that_the_roles_write_pass_their_validators(labs):
     """On Debian 13, whose udevadm can verify rules. The names are checked there only: rxe is on no PCI bus."""
-
-    def install(lab):
-        lab("restore", "bare")
-        lab.play("site").succeeded()
-
-    lab = labs("trixie", nodes=1).state("installed", install)
+    lab = labs("trixie", nodes=1).installed()
     variables = {
         "rdmakit_device_names": "pci",
         "rdmakit_fixed_device_names": {"0000:3b:00.0": "rail0"},

@@ -18,6 +18,7 @@ def write_cluster(folder, hosts, rails=1, outcome=lambda one, other, rail: ".", 
                 "".join("?" if hosts[peer] in absent else outcome(number, peer, rail) for peer in peers),
                 str(rail) * len(peers),
                 f"0x{number * rails + rail + 1:016x}",
+                expected=True,
             )
             for rail in range(rails)
         )

@@ -115,6 +115,13 @@ class Lab:
         self("restore", name)
         return self
 
+    def installed(self):
+        def install(lab):
+            lab("restore", "bare")
+            lab.play("site").succeeded()
+
+        return self.state("installed", install)
+
     def reboot(self, *nodes):
         boot_id = "cat /proc/sys/kernel/random/boot_id"
         old = {node: self.sh(node, boot_id) for node in nodes}
@@ -134,9 +141,9 @@ class Lab:
         done = self.ssh(node, f"{command} check --format json {shlex.join(arguments)}")
         return report_of(done.returncode, done.stdout, done.stderr)
 
-    def mesh(self, commands=None, arguments=""):
-        commands = {"n1": "rdmakit", "n2": "rdmakit", **(commands or {})}
-        line = "export RDMAKIT_TOKEN=secret; {} mesh --hosts 'n[1-2]' --format json " + arguments
+    def mesh(self, commands=None, arguments="", nodes=("n1", "n2")):
+        commands = {**dict.fromkeys(nodes, "rdmakit"), **(commands or {})}
+        line = f"export RDMAKIT_TOKEN=secret; {{}} mesh --hosts {','.join(nodes)} --format json {arguments}"
         done = self.together({node: line.format(command) for node, command in commands.items()})
         return {node: report_of(one.returncode, one.stdout, one.stderr) for node, one in done.items()}
 

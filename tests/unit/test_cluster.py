@@ -1,17 +1,22 @@
 import socket
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import pytest
 from support.nodes import gid
 
+from rdmakit.cluster.channel import Channel
 from rdmakit.cluster.hostlist import expand
 from rdmakit.cluster.judge import folded
-from rdmakit.cluster.rendezvous import Meeting, join
-from rdmakit.cluster.schedule import Offer, Source, leads, peers_of, rail_pairs, source_pair
-from rdmakit.cluster.verdict import reasons_against
+from rdmakit.cluster.rails import Offer, Source, rail_pairs, source_pair
+from rdmakit.cluster.rendezvous import Lane, Meeting, join
+from rdmakit.cluster.schedule import Plan, few_peers_of, leads, peers_of, round_of
+from rdmakit.cluster.scripts import SCRIPTS
+from rdmakit.cluster.session import probes_between
 from rdmakit.errors import InputError
-from rdmakit.findings import Finding, Result
+from rdmakit.findings import Finding
+from rdmakit.isolation import run_jobs
 
 
 def test_host_lists_expand_as_slurm_writes_them():
@@ -47,6 +52,31 @@ def test_every_pair_meets_once_with_one_leader_and_nobody_waits_in_a_circle(coun
     assert met == count * (count - 1) // 2
 
 
+@pytest.mark.parametrize("count", [2, 3, 4, 5, 16, 127, 1024])
+@pytest.mark.parametrize("sample", [2, 4, 7, 16])
+def test_a_sample_is_mutual_covers_every_node_and_takes_rounds_of_disjoint_pairs_that_do_not_grow(count, sample):
+    peers = [peers_of(index, count, sample) for index in range(count)]
+    rounds = [[round_of(index, peer, count) for peer in peers[index]] for index in range(count)]
+    for index, own in enumerate(peers):
+        assert min(count - 1, sample - 1) <= len(own) <= sample + 1
+        assert (index + 1) % count in own
+        assert all(index in peers[peer] for peer in own)
+        assert set(few_peers_of(index, count, sample)) <= set(own)
+        assert len(set(rounds[index])) == len(own)
+    assert len(set().union(*rounds)) <= 3 * (sample + 1) // 2
+
+
+def test_what_loads_a_subnet_manager_or_a_switch_is_sampled():
+    def left_out(ours, theirs, sampled):
+        return set(SCRIPTS) - set(probes_between(ours, theirs, sampled=sampled))
+
+    infiniband = Offer("a", "InfiniBand", probes=tuple(SCRIPTS))
+    one, near, far = (offer("a", address, probes=tuple(SCRIPTS)) for address in ("10.1.0.1", "10.1.0.2", "10.2.0.1"))
+    assert left_out(infiniband, infiniband, False) == {"rdma_cm", "multicast"}
+    assert left_out(infiniband, infiniband, True) == left_out(one, near, True) == set()
+    assert left_out(one, near, False) == left_out(one, far, True) == {"multicast"}
+
+
 def offer(port, address=None, **options):
     return Offer(port, "Ethernet", sources=(Source(gid(1, address), 24),) if address else (), **options)
 
@@ -76,7 +106,7 @@ def meet(index, port, token, seconds):
     hosts = ["a", "b", "c"]
     addresses = {name: f"127.0.0.{number + 1}" for number, name in enumerate(hosts)}
     joined, absent = join(Meeting(hosts, index, token, port, addresses), time.monotonic() + seconds)
-    return sorted(joined), absent
+    return sorted(joined[Lane.TRAFFIC]), absent
 
 
 @pytest.fixture
@@ -125,20 +155,22 @@ def test_a_node_with_another_token_is_kept_out_and_the_reason_is_given(port):
     assert "another token" in results[0][1][1]
 
 
-def view(*findings):
-    return Result("mesh", "", "full", "live", findings)
+def greet_all(meeting):
+    """Go through the real schedule, one peer at a time: with any circle in it, this would never end."""
+    links, absent = join(meeting, time.monotonic() + 280)
+    names = {peer: Channel(link).swap(meeting.hosts[meeting.index]) for peer, link in links[Lane.TRAFFIC].items()}
+    yield absent, sorted(names.values()), len(links[Lane.MERGE])
 
 
-def test_one_bad_node_does_not_fail_the_nodes_that_reach_each_other():
-    good = Finding("pass", "", check="mesh.rc")
-    bad = {name: Finding("fail", "", check="mesh.rc", hosts=(name, "c")) for name in "ab"}
-    meshes = {"a": view(good, bad["a"]), "b": view(good, bad["b"]), "c": view(*bad.values())}
-    assert [bool(reasons_against(name, view(good), meshes)) for name in "abc"] == [False, False, True]
-
-
-def test_a_host_that_exchanged_data_with_nobody_is_not_ready():
-    meshes = {"a": view(Finding("unknown", "b", check="mesh.join", hosts=("b",))), "b": None}
-    assert "could not tell" in reasons_against("a", view(Finding("pass", "")), meshes)[0]
+@pytest.mark.parametrize(("count", "sample"), [(12, 4), pytest.param(128, None, marks=pytest.mark.slow)])
+def test_simulated_nodes_on_loopback_meet_all_their_peers(port, count, sample):
+    hosts = expand(f"n[001-{count:03}]")
+    addresses = {host: f"127.0.0.{number}" for number, host in enumerate(hosts, 1)}
+    plan = Plan(sample=sample, merge=True)
+    jobs = {host: partial(greet_all, Meeting(hosts, at, b"t", port, addresses, plan)) for at, host in enumerate(hosts)}
+    for index, harvest in enumerate(run_jobs(jobs, time.monotonic() + 300, at_once=count).values()):
+        peers = [hosts[peer] for peer in sorted(peers_of(index, count, sample))]
+        assert harvest.items == [({}, peers, count - 1 if index < 3 else 3)], harvest.problem
 
 
 def test_among_many_peers_passes_are_counted_and_failures_kept():

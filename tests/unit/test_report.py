@@ -62,6 +62,25 @@ def test_a_fault_is_named_once_and_where_it_is(report, fails, named):
     assert report(rails=2, outcome=where(fails)) == (int(bool(named)), named)
 
 
+def test_one_direction_of_one_pair_is_named(report):
+    marks = {(1, 4): ">", (4, 1): "<"}
+    assert report(outcome=lambda *pair: marks.get(pair[:2], ".")) == (1, [("mesh.direction", ["n1", "n4"])])
+
+
+@pytest.mark.parametrize(("mark", "words"), [("l", "are lost"), ("m", "smaller MTU"), ("d", "Data was changed")])
+def test_the_way_in_which_a_node_fails_is_its_cause(report, mark, words):
+    text = report("text", outcome=lambda one, other, _: mark if 2 in (one, other) else ".")[1]
+    assert (text.count("FAIL"), words in text) == (1, True)
+
+
+@pytest.mark.parametrize("mark", "q-")
+def test_an_expected_port_that_had_nobody_to_try_with_is_not_proven(report, mark):
+    def outcome(one, other, rail):
+        return "." if rail == 0 else "p" if one else mark
+
+    assert report("good-hosts", hosts=["a", "b"], rails=2, outcome=outcome, own={"b": DOWN}) == (1, "")
+
+
 def test_with_two_nodes_the_evidence_cannot_decide(report):
     assert report(hosts=["a", "b"], outcome=lambda *_: "x") == (1, [("mesh.undecided", ["a", "b"])])
 
@@ -94,7 +113,7 @@ def test_drift_is_a_warning_within_a_group(report):
 
 
 def test_applications_are_told_the_devices_and_the_roce_v2_gid_index():
-    settings = drift.profile(Case(facts(roce())), "").settings
+    settings = drift.profile(Case(facts(roce()))).settings
     assert (settings["NCCL_IB_HCA"], settings["UCX_IB_GID_INDEX"]) == ("=mlx5_0:1", "3")
 
 

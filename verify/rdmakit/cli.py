@@ -100,7 +100,9 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_mesh(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--hosts", required=True, metavar="HOSTLIST", help="all nodes, such as n1,n2 or gpu[001-128]")
+    parser.add_argument(
+        "--hosts", metavar="HOSTLIST", help="all nodes, such as n1,n2 or gpu[001-128] (default: srun's)"
+    )
     parser.add_argument(
         "--self", dest="own_name", metavar="NAME", help="this node's name in the list (default: its host name)"
     )
@@ -116,6 +118,24 @@ def _add_mesh(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--timeout", type=_seconds, default=120, metavar="S", help="time for traffic after that (default 120)"
+    )
+    levels = "quick runs one pingpong on each rail; full (the default) runs every probe"
+    parser.add_argument("--level", choices=("quick", "full"), default="full", help=levels)
+    peers = _matching("[2-9]|[1-9][0-9]{1,4}", "a number of peers, 2 or more")
+    parser.add_argument("--sample", type=lambda text: int(peers(text)), metavar="N", help="meet about N peers, not all")
+    parser.add_argument("--bandwidth", action="store_true", help="measure with perftest too; this fills the links")
+    share = _matching(r"0?\.[0-9]+|[01](\.0*)?", "a share from 0 to 1, such as 0.8")
+    parser.add_argument(
+        "--min-share",
+        type=lambda text: float(share(text)),
+        default=0.8,
+        metavar="SHARE",
+        help="of the line rate that a port must reach (default 0.8)",
+    )
+    parser.add_argument(
+        "--merge",
+        action=argparse.BooleanOptionalAction,
+        help="one host prints the cluster's verdict (the default under srun, without --output)",
     )
     _add_scope(parser)
     _add_output(parser)

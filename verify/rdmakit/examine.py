@@ -11,7 +11,7 @@ from .checks.case import Case
 from .cluster import drift
 from .facts import devices
 from .facts.gather import READ_SECONDS, gather
-from .facts.model import Device, Facts, Port, Userspace
+from .facts.model import Device, Facts, Port
 from .facts.tree import Tree
 from .findings import Finding, Result
 from .isolation import run_jobs
@@ -33,7 +33,7 @@ def target(case: Case, device: Device, port: Port, probes: tuple[str, ...]) -> T
 
 def _targets(case: Case) -> Iterator[Target]:
     """Yield what to probe. What is sure to stall is left out: the libraries wait 5 to 10 s on a bad device node."""
-    broken = engine.what_is_broken(replace(case, level="passive"))
+    _, broken = engine.assess(replace(case, level="passive"))
     for device, port in case.ports:
         stalling = (f"device:{device.name}", f"node:{device.name}", f"link:{port.name}", f"gid:{port.name}")
         probes = [
@@ -131,12 +131,6 @@ def _expected_workloads(case: Case) -> list[str]:
     return [*users, *(f"unit {unit.name}" for unit in facts.units if unit.exists)]
 
 
-def _stack_version(case: Case) -> str:
-    """Return the file name behind libibverbs.so.1, which ends in rdma-core's release."""
-    copies = (case.facts.userspace or Userspace()).library("libibverbs").copies
-    return (Tree().link(copies[0].path) or "") if copies and case.source == "live" else ""
-
-
 def examine(case: Case, deadline: float, *, strict: bool = False, focus: str = "") -> Result:
     """Probe a node as far as the level asks, and return the result. `focus` is a workload to test in depth."""
     level = case.level
@@ -158,4 +152,4 @@ def examine(case: Case, deadline: float, *, strict: bool = False, focus: str = "
             views.append(seen)
     findings = (*engine.judge(case, views), *doubts)
     result = Result("check", case.facts.system.host, level, case.source, findings, _not_tested(case, level), strict)
-    return replace(result, profile=drift.profile(case, _stack_version(case)))
+    return replace(result, profile=drift.profile(case))

@@ -12,10 +12,10 @@ import pickle
 import select
 import signal
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Generic, NoReturn, Protocol, TypeVar
+from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 Item = TypeVar("Item")
 
@@ -99,7 +99,7 @@ class _Child(Generic[Item]):
                 os.setpgid(self.pid, self.pid)
         self.heard = time.monotonic()
         self._buffer = b""
-        self._ended = False
+        self.ended = False
 
     def read(self) -> bool:
         """Take in what the child sent, and tell whether more can come."""
@@ -110,10 +110,10 @@ class _Child(Generic[Item]):
             kind, value = pickle.loads(self._buffer[4:end])
             self._buffer = self._buffer[end:]
             if kind == "end":
-                self._ended, self.harvest.problem = True, value
+                self.ended, self.harvest.problem = True, value
             else:
                 self.harvest.items.append(value)
-        return bool(data) and not self._ended
+        return bool(data) and not self.ended
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -129,12 +129,12 @@ class _Child(Generic[Item]):
             if pid or time.monotonic() > until:
                 break
             time.sleep(0.001)
-        if not (self._ended or self.harvest.problem):
+        if not (self.ended or self.harvest.problem):
             how = f"signal {signal.Signals(os.WTERMSIG(status)).name}" if os.WIFSIGNALED(status) else "no result"
             self.harvest.problem = f"crashed with {how}"
 
 
-def run_jobs(
+def as_they_end(
     jobs: Mapping[str, Callable[[], Iterable[Item]]],
     deadline: float,
     silence: float = float("inf"),
@@ -142,11 +142,13 @@ def run_jobs(
     first_within: float | None = None,
     at_once: int = 32,
     hand_over: Mapping[str, Sequence[Closable]] | None = None,
-) -> dict[str, Harvest[Item]]:
-    """Run jobs side by side, in order, until `deadline` on the monotonic clock.
+    watch: Callable[[int], None] = lambda _: None,
+) -> Iterator[tuple[str, Harvest[Item]]]:
+    """Run jobs side by side, in order, until `deadline` on the monotonic clock, and yield each one's harvest.
 
     A job that yields nothing for `silence` seconds is ended; before its first item, `first_within` applies
     if it is given. `hand_over` names the sockets that pass to a job; they are closed here once it runs.
+    `watch` is told a job's number of items whenever it was heard from.
     """
 
     def patience(child: _Child[Item]) -> float:
@@ -155,6 +157,8 @@ def run_jobs(
     waiting = list(jobs)
     started: dict[str, _Child[Item]] = {}
     running: dict[int, _Child[Item]] = {}
+    names: dict[int, str] = {}
+    untold = dict.fromkeys(jobs)
     try:
         while (waiting or running) and time.monotonic() < deadline:
             while waiting and len(running) < at_once:
@@ -165,7 +169,7 @@ def run_jobs(
                     child = started[name] = _Child(jobs[name], [item.fileno() for item in handed], deadline)
                 finally:
                     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-                running[child.pipe] = child
+                running[child.pipe], names[child.pipe] = child, name
                 for item in handed:
                     item.close()
             poller = select.poll()
@@ -173,8 +177,12 @@ def run_jobs(
                 poller.register(pipe, select.POLLIN)
             wake = min(deadline, *(child.heard + patience(child) for child in running.values()))
             for pipe, _ in poller.poll(max(0.0, wake - time.monotonic()) * 1000):
-                if not running[pipe].read():
-                    del running[pipe]
+                child = running[pipe]
+                if child.read():
+                    watch(len(child.harvest.items))
+                elif running.pop(pipe).ended:  # How another one died is known only once it is reaped.
+                    del untold[names[pipe]]
+                    yield names[pipe], child.harvest
             for pipe, child in list(running.items()):
                 if time.monotonic() - child.heard > patience(child) and pipe not in dict(poller.poll(0)):
                     child.harvest.problem, child.harvest.hung = f"hung for {patience(child):.0f} s", True
@@ -187,9 +195,16 @@ def run_jobs(
         until = time.monotonic() + _GRACE_SECONDS
         for child in started.values():
             child.reap(until)
-    return {
-        name: started[name].harvest if name in started else Harvest([], "ran out of time", late=True) for name in jobs
-    }
+    for name in untold:
+        yield name, started[name].harvest if name in started else Harvest([], "ran out of time", late=True)
+
+
+def run_jobs(
+    jobs: Mapping[str, Callable[[], Iterable[Item]]], deadline: float, silence: float = float("inf"), **options: Any
+) -> dict[str, Harvest[Item]]:
+    """Run jobs as `as_they_end` does, and return all harvests in the jobs' order."""
+    harvests = dict(as_they_end(jobs, deadline, silence, **options))
+    return {name: harvests[name] for name in jobs}
 
 
 def run_job(

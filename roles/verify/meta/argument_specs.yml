@@ -4,7 +4,7 @@ argument_specs:
     short_description: Check each node, move data between the nodes, and fail those that are not ready
     options:
       rdmakit_results_dir:
-        description: A folder on the controller for each host's results, as HOST.check.json and HOST.mesh.json.
+        description: A folder on the controller for each host's results (HOST.check.json, HOST.mesh.json) and report.html.
         type: path
       rdmakit_strict:
         description: Whether a warning from a host's check fails the host.
@@ -31,3 +31,14 @@ argument_specs:
         description: Seconds for the traffic between hosts, once they have met.
         type: int
         default: 120
+      rdmakit_mesh_sample:
+        description: About how many peers each host meets. Unset, it meets all.
+        type: int
+      rdmakit_bandwidth:
+        description: Whether perftest measures bandwidth and latency too. It fills the links, also under running jobs.
+        type: bool
+        default: false
+      rdmakit_bandwidth_min_share:
+        description: The share of its line rate that a port must reach.
+        type: float
+        default: 0.8

@@ -11,9 +11,11 @@
   run_once: true
   when: __rdmakit_values.results_dir is not none
 
-- name: Make this run's token  # noqa: run-once[task]
+# The hosts are fixed here, since Ansible's own list shrinks while a task runs.
+- name: Make this run's token and host list  # noqa: run-once[task]
   ansible.builtin.set_fact:
     __rdmakit_token: "{{ lookup('ansible.builtin.password', '/dev/null', length=32, chars=['hexdigits']) }}"
+    __rdmakit_hosts: "{{ ansible_play_batch }}"
   run_once: true
   no_log: true
 
@@ -21,6 +23,7 @@
 - name: Check each node, and start the mesh  # noqa: ignore-errors
   rdmakit.stack.verify:
     token: "{{ __rdmakit_token }}"
+    hosts: "{{ __rdmakit_hosts }}"
   register: __rdmakit_check
   ignore_errors: true
 
@@ -31,5 +34,13 @@
   register: __rdmakit_mesh
   ignore_errors: true
 
-- name: Give each node's verdict
+- name: Judge the cluster  # noqa: run-once[task]
   rdmakit.stack.verdict:
+    hosts: "{{ __rdmakit_hosts }}"
+  register: __rdmakit_cluster
+  run_once: true
+
+- name: Fail the nodes that are not ready
+  ansible.builtin.fail:
+    msg: "{{ __rdmakit_cluster.against[inventory_hostname] }}"
+  when: inventory_hostname in __rdmakit_cluster.against

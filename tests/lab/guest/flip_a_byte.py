@@ -13,7 +13,7 @@ send = Queues.send
 
 def send_wrongly(self, payload, **options):
     self.sent = getattr(self, "sent", 0) + 1
-    if self.sent == 50 and getattr(self, "kind", "") == sys.argv[1]:
+    if self.sent == 50 and getattr(self, "kind", "") == sys.argv[1] and len(payload) > 700:
         payload = payload[:700] + bytes([payload[700] ^ 1]) + payload[701:]
     send(self, payload, **options)
 

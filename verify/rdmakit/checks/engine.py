@@ -119,11 +119,10 @@ def _reason(case: Case, answers: Iterable[Finding], broken: Broken) -> list[Find
     return findings
 
 
-def what_is_broken(case: Case) -> Broken:
-    """Return what is known to be broken, with the root causes."""
+def assess(case: Case) -> tuple[list[Finding], Broken]:
+    """Return the node's own findings, and what is known to be broken, with the root causes."""
     broken: Broken = {}
-    _reason(case, _answers(case), broken)
-    return broken
+    return _reason(case, _answers(case), broken), broken
 
 
 def _of_workload(view: Case, broken: Broken, said: set[tuple[str, str]]) -> list[Finding]:
@@ -156,8 +155,7 @@ def _without_needless_doubt(findings: list[Finding]) -> list[Finding]:
 
 def judge(case: Case, workloads: Sequence[Case] = ()) -> list[Finding]:
     """Return all findings about a node, and about what its workloads see of it."""
-    broken: Broken = {}
-    findings = _reason(case, _answers(case), broken)
+    findings, broken = assess(case)
     said = {(finding.check, finding.subject) for finding in findings}
     if case.focused and workloads:  # The caller asked about the workload's traffic; root's counts only where it fails.
         findings = [found for found in findings if found.layer != "traffic" or found.status in ("fail", "warn")]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from shlex import quote
 
-from ..facts.model import Device, PciFunction
+from ..facts.model import Device, PciFunction, Port
 from ..findings import Finding
 from ..knowledge.drivers import BY_PCI_DRIVER
 from .case import Case
@@ -130,19 +130,23 @@ def _always_rdma(function: PciFunction) -> bool:
     return known is not None and known.always_rdma
 
 
+def data_rate(port: Port, nominal: float) -> float:
+    """Return what is left of a port's nominal Gb/s after its line code."""
+    return nominal * (0.8 if port.link_layer == "InfiniBand" and port.speed in _EIGHT_IN_TEN else 1)
+
+
+def capacity(speed: float, width: int) -> float:
+    """Return the Gb/s of a PCIe link."""
+    return speed * width * (0.8 if speed <= 5 else 128 / 130)
+
+
 def _needed_rate(case: Case, devices: list[Device]) -> float:
     """Return the highest data rate, in Gb/s, that is expected of one port of the devices."""
-    rates = [
-        (case.wanted(port).min_rate or 0)
-        * (0.8 if port.link_layer == "InfiniBand" and port.speed in _EIGHT_IN_TEN else 1)
-        for device in devices
-        for port in device.ports
-    ]
-    return max(rates, default=0)
+    return max((data_rate(port, case.wanted(port).min_rate or 0) for one in devices for port in one.ports), default=0)
 
 
 def _link(function: PciFunction, speed: float, width: int, needed: float) -> Finding:
-    address, carried = function.address, speed * width * (0.8 if speed <= 5 else 128 / 130)
+    address, carried = function.address, capacity(speed, width)
     observed = f"{speed:g} GT/s x{width}, about {carried:.0f} Gb/s"
     too_slow = carried < needed * 0.95  # Nominal rates are rounded up.
     best_speed, best_width = function.max_speed or speed, function.max_width or width

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from ..cluster import view
 from ..facts.model import Device, Port
 from ..findings import Finding
-from ..probes.model import NO_ECHO, Outcome
+from ..probes.model import DAMAGED, NO_ECHO, Outcome
 from .case import Case
 from .registry import check
 
@@ -98,11 +99,8 @@ def diagnosis(outcome: Outcome) -> tuple[str, str]:
     log = "dmesg | rdmakit explain -"
     if outcome.result == "hung":
         return "The driver or its provider hung or crashed.", log
-    if outcome.detail.startswith("payload damaged"):
-        return (
-            "Data was changed on its way: suspect the adapter, its PCIe link or the memory.",
-            f"take the node out of service; {log}",
-        )
+    if outcome.detail.startswith(DAMAGED):
+        return view.SYMPTOMS[view.DAMAGED]
     if outcome.errno == errno.ENOMEM:
         return (
             "Memory could not be pinned: the memlock limit is too low, or the node is out of memory.",

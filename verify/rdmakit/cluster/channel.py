@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import select
 import socket
+import time
 
 from .. import records
 from ..errors import InputError
@@ -38,22 +39,35 @@ class Channel:
     def has_message(self) -> bool:
         return bool(self._poller.poll(0))
 
-    def _read(self, count: int) -> bytes:
-        data = self._link.recv(count, socket.MSG_WAITALL)
-        if len(data) < count:
-            raise PeerLostError("it closed the connection")
-        return data
+    def _read(self, count: int, deadline: float | None) -> bytes:
+        data = bytearray()
+        while len(data) < count:
+            if deadline is not None and not self._poller.poll(max(0.0, deadline - time.monotonic()) * 1000):
+                raise PeerLostError("it did not answer in time")
+            if not (more := self._link.recv(count - len(data))):
+                raise PeerLostError("it closed the connection")
+            data += more
+        return bytes(data)
 
-    def swap(self, own: Record) -> Record:
-        """Send a record, and return the peer's of the same kind."""
-        data = json.dumps(records.dump(own)).encode()
+    def send(self, own: object) -> None:
+        data = json.dumps(records.dump(own, sparse=True)).encode()
         try:
             self._link.sendall(len(data).to_bytes(4, "big") + data)
-            length = int.from_bytes(self._read(4), "big")
+        except OSError as error:
+            raise PeerLostError(error.strerror or "the connection failed") from error
+
+    def receive(self, kind: type[Record], deadline: float | None = None) -> Record:
+        try:
+            length = int.from_bytes(self._read(4, deadline), "big")
             if length > _MESSAGE_LIMIT:
                 raise PeerLostError(f"it sent a message of {length} bytes")
-            return records.load(type(own), json.loads(self._read(length)), "its message")
+            return records.load(kind, json.loads(self._read(length, deadline)), "its message")
         except OSError as error:
             raise PeerLostError(error.strerror or "the connection failed") from error
         except (ValueError, RecursionError, InputError) as error:
-            raise PeerLostError(f"{error}; does it run the same rdmakit?") from error
+            raise PeerLostError(f"it sent nonsense: {error}") from error
+
+    def swap(self, own: Record) -> Record:
+        """Send a record, and return the peer's of the same kind."""
+        self.send(own)
+        return self.receive(type(own))

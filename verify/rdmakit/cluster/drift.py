@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ..checks.case import Case
+from ..facts.model import Userspace
 from ..findings import Finding
 from ..probes.path import is_roce
+from .hostlist import group_of
 from .view import Profile
 
 
-def profile(case: Case, stack: str) -> Profile:
+def profile(case: Case) -> Profile:
     """A trait is named `KIND` or `KIND OF-WHAT`."""
     ports = [(device, port) for device, port in case.ports if case.counts(port.name)]
+    copies = (case.facts.userspace or Userspace()).library("libibverbs").copies
+    stack = copies[0].target if copies else ""
     traits = {"kernel": case.facts.system.kernel, "stack": stack, "devices": " ".join(port.name for _, port in ports)}
     indexes = set()
     for device, port in ports:
@@ -34,11 +37,10 @@ def profile(case: Case, stack: str) -> Profile:
 
 
 def findings(profiles: Mapping[str, Profile]) -> Iterator[Finding]:
-    """A group is the nodes whose names differ in the digits only."""
     groups: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for host, found in profiles.items():
         for trait, value in found.traits.items():
-            groups[re.sub("[0-9]+", "#", host), trait][value].append(host)
+            groups[group_of(host), trait][value].append(host)
     for (_, trait), values in groups.items():
         (usual, most), *others = sorted(values.items(), key=lambda item: -len(item[1]))
         for value, hosts in others:

@@ -40,3 +40,8 @@ def expand(text: str) -> list[str]:
         hosts.update(names)
         _limit(len(hosts))
     return sorted(hosts)
+
+
+def group_of(host: str) -> str:
+    """Return what like hosts share: their names differ in the digits only."""
+    return re.sub("[0-9]+", "#", host)

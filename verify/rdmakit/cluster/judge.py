@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
-from ..checks.traffic import diagnosis
 from ..findings import Finding, Status
 from ..isolation import Harvest
+from ..probes.model import DAMAGED, LOSSY, SILENT
 from . import view
-from .schedule import Offer
-from .session import Crossing, Greeting, pairs_of
+from .duet import Crossing
+from .rails import Greeting, Offer, pairs_of
+from .session import BASIC, probes_between
 
-KINDS = ("rc", "uc", "ud")
+Marks = dict[str, tuple[str, int]]  # Our port -> how it fared, and the position of the peer's port.
+
 _MOST_PEERS_IN_FULL = 16
+_MOST_FAULTS_IN_FULL = 64
+_MARK_OF_PROBE = {"sizes": view.LARGE, "rdma_cm": view.NO_CM, "multicast": view.NO_MULTICAST}
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two nodes, from the side of the first."""
+
+    host: str
+    peer: str
+    leader: bool
+    sampled: bool
 
 
 def not_joined(peer: str, why: str, port: int) -> Finding:
@@ -30,42 +44,40 @@ def not_joined(peer: str, why: str, port: int) -> Finding:
     )
 
 
-def _crossed(host: str, peer: str, subject: str, crossing: Crossing) -> Finding:
-    sides = [(host, crossing.own), (peer, crossing.theirs)]
+def _symptom(crossing: Crossing) -> str:
+    """Return the mark for a probe that failed."""
+    here, there = (side.detail.partition(":")[0] for side in (crossing.own, crossing.theirs))
+    if DAMAGED in (here, there):
+        return view.DAMAGED
+    if LOSSY in (here, there):
+        return view.LOSS
+    if SILENT in (here, there) and "ok" in crossing.results:
+        return view.NOT_RECEIVED if here == SILENT else view.NOT_SENT
+    return _MARK_OF_PROBE.get(crossing.own.probe, view.FAILED)
+
+
+def _crossed(pair: Pair, subject: str, crossing: Crossing) -> Finding:
+    sides = [(pair.host, crossing.own), (pair.peer, crossing.theirs)]
     failed = sorted(
         ((name, outcome) for name, outcome in sides if outcome.result not in ("ok", "unsupported")),
-        key=lambda side: (not side[1].detail.startswith("payload damaged"), side[1].detail.startswith("only"), side[0]),
+        key=lambda side: (not side[1].detail.startswith(DAMAGED), side[1].detail.startswith("only"), side[0]),
     )
     if not failed:
         refused = [f"{name}: {outcome.detail}" for name, outcome in sides if outcome.result == "unsupported"]
-        return (
-            Finding("skip", subject, refused[0])
-            if refused
-            else Finding("pass", subject, max(crossing.own.detail, crossing.theirs.detail))
-        )
+        if refused:
+            return Finding("skip", subject, refused[0])
+        return Finding("pass", subject, max(crossing.own.detail, crossing.theirs.detail))
     name, first = failed[0]
     observed = "; ".join(f"{side}: {outcome.detail}" for side, outcome in failed)
-    both = tuple(sorted((host, peer)))
     if first.result == "untested":
         return Finding("unknown", subject, observed, hosts=(name,))
-    if first.detail.startswith("payload damaged"):
-        return Finding("fail", subject, observed, *diagnosis(first), hosts=both)
-    if first.errno or first.result == "unlisted":
-        return Finding(
-            "fail",
-            subject,
-            observed,
-            f"{name} could not set up a queue pair for this path.",
-            f"rdmakit check, on {name}",
-            hosts=both,
-        )
-    cause = (
-        "Both ports are up, but packets do not get through: a link, switch, route, MTU, "
-        "partition or firewall between them."
-    )
-    return Finding(
-        "fail", subject, observed, cause, "rdmakit check, on both nodes; then look at the switch", hosts=both
-    )
+    mark = _symptom(crossing)
+    cause, fix = view.SYMPTOMS[mark]
+    if mark in (view.NOT_SENT, view.NOT_RECEIVED):
+        cause = f"Nothing reaches {name} from {pair.peer if name == pair.host else pair.host}; the other way works."
+    elif mark == view.FAILED and (first.errno or first.result == "unlisted"):
+        cause, fix = f"{name} could not set up a queue pair for this path.", f"rdmakit check, on {name}"
+    return Finding("fail", subject, observed, cause, fix, hosts=tuple(sorted((pair.host, pair.peer))))
 
 
 def _unusable(name: str, offer: Offer) -> Finding:
@@ -82,39 +94,55 @@ def _unusable(name: str, offer: Offer) -> Finding:
     )
 
 
-def _rail(host: str, peer: str, ours: Offer, theirs: Offer, harvest: Harvest[object]) -> Iterator[Finding]:
-    subject = " <-> ".join(sorted((f"{host} {ours.port}", f"{peer} {theirs.port}")))
-    faults = [_unusable(name, offer) for name, offer in ((host, ours), (peer, theirs)) if offer.problem]
-    yield from faults
-    blockers = tuple((fault.check, fault.subject) for fault in faults)
+def _rail(pair: Pair, ours: Offer, theirs: Offer, harvest: Harvest[object]) -> tuple[list[Finding], str]:
+    """Return the findings about two ports, and their mark."""
+    subject = " <-> ".join(sorted((f"{pair.host} {ours.port}", f"{pair.peer} {theirs.port}")))
+    findings = [_unusable(name, offer) for name, offer in ((pair.host, ours), (pair.peer, theirs)) if offer.problem]
+    mark = view.UNUSABLE if ours.problem else view.PEER_UNUSABLE if theirs.problem else ""
+    blockers = tuple((fault.check, fault.subject) for fault in findings)
     crossings = {
         item.own.probe: item for item in harvest.items if isinstance(item, Crossing) and item.own.port == ours.port
     }
-    for kind in KINDS:
-        if kind in crossings:
-            finding = _crossed(host, peer, subject, crossings[kind])
-            blockers = blockers or ((f"mesh.{kind}", subject),) * (finding.status == "fail")
+    for probe in probes_between(ours, theirs, sampled=pair.sampled):
+        if probe in crossings:
+            finding = _crossed(pair, subject, crossings[probe])
+            if finding.status == "fail":
+                mark = mark or _symptom(crossings[probe])
+            if finding.status in ("fail", "unknown") and probe in BASIC:
+                blockers = ((f"mesh.{probe}", subject),)
         elif blockers:
             finding = Finding("blocked", subject, blocked_by=blockers)
-        elif kind in ours.probes and kind in theirs.probes:
-            finding = Finding("unknown", subject, f"the session with {peer} {harvest.problem}", hosts=(peer,))
         else:
-            finding = Finding("skip", subject, f"one of the ports has no {kind.upper()}")
-        yield replace(finding, check=f"mesh.{kind}")
+            finding = Finding("unknown", subject, f"the session with {pair.peer} {harvest.problem}", hosts=(pair.peer,))
+        findings.append(replace(finding, check=f"mesh.{probe}"))
+    statuses = {finding.status for finding in findings}
+    return findings, mark or (
+        view.UNKNOWN if "unknown" in statuses else view.PASSED if "pass" in statuses else view.UNTESTED
+    )
 
 
-def with_peer(host: str, peer: str, own: Greeting, leader: bool, harvest: Harvest[object]) -> list[Finding]:
-    """Return the findings of one session."""
+def unknown(own: Greeting) -> Marks:
+    """Return the marks for a peer with which nothing could be tried."""
+    return {offer.port: (view.UNUSABLE if offer.problem else view.UNKNOWN, 0) for offer in own.offers}
+
+
+def with_peer(pair: Pair, own: Greeting, harvest: Harvest[object]) -> tuple[list[Finding], Marks]:
+    """Return the findings of one session, and how each of our ports fared in it."""
+    host, peer = pair.host, pair.peer
     theirs = next((item for item in harvest.items if isinstance(item, Greeting)), None)
     if theirs is None:
-        return [
-            Finding("unknown", peer, f"the session with {peer} {harvest.problem}", check="mesh.join", hosts=(peer,))
-        ]
-    pairs = pairs_of(own, theirs, leader)
-    findings = [finding for ours, other in pairs for finding in _rail(host, peer, ours, other, harvest)]
+        lost = Finding("unknown", peer, f"the session with {peer} {harvest.problem}", check="mesh.join", hosts=(peer,))
+        return [lost], unknown(own)
+    pairs = pairs_of(own, theirs, pair.leader)
+    findings: list[Finding] = []
+    marks = {} if pairs or theirs.problem else unknown(own)
+    for ours, other in pairs:
+        found, mark = _rail(pair, ours, other, harvest)
+        findings += found
+        marks[ours.port] = (mark, theirs.offers.index(other))
     for name, greeting, paired in (
-        (host, own, [pair[0] for pair in pairs]),
-        (peer, theirs, [pair[1] for pair in pairs]),
+        (host, own, [rail[0] for rail in pairs]),
+        (peer, theirs, [rail[1] for rail in pairs]),
     ):
         if greeting.problem:
             findings.append(
@@ -148,31 +176,35 @@ def with_peer(host: str, peer: str, own: Greeting, leader: bool, harvest: Harves
                 hosts=(host, peer),
             )
         )
-    return findings
+    return findings, marks
 
 
-def marks(own: Greeting, leader: bool, harvest: Harvest[object]) -> dict[str, tuple[str, int]]:
-    """Return how each of our ports fared in a session, with the position of the peer's port."""
-    theirs = next((item for item in harvest.items if isinstance(item, Greeting)), None)
-    if theirs is None:
-        return {offer.port: (view.UNKNOWN, 0) for offer in own.offers}
-    pairs = pairs_of(own, theirs, leader)
-    found = {} if pairs or theirs.problem else {offer.port: (view.UNKNOWN, 0) for offer in own.offers}
-    for ours, other in pairs:
-        statuses = {finding.status for finding in _rail("", "", ours, other, harvest)}
-        worst = (("fail", view.FAILED), ("unknown", view.UNKNOWN), ("pass", view.PASSED))
-        mark = next((mark for status, mark in worst if status in statuses), view.UNTESTED)
-        found[ours.port] = (view.UNUSABLE if ours.problem or other.problem else mark, theirs.offers.index(other))
-    return found
+def idle_ports(host: str, ports: Iterable[view.PortView]) -> Iterator[Finding]:
+    """Yield a doubt for each expected port that had nobody to try with."""
+    for port in ports:
+        if port.expected and set(port.marks) <= {view.UNTESTED, view.PEER_UNUSABLE}:
+            observed = "it is expected, but no peer has a working port on its rail, so it moved no data"
+            yield Finding("unknown", f"{host} {port.name}", observed, check="mesh.rail", hosts=(host,))
 
 
 def folded(findings: list[Finding], peers: int) -> tuple[Finding, ...]:
-    """Return the findings with, among many peers, only a count of those that pass. The view has each pair."""
+    """Return the findings with, among many peers, only a count of the repetitive ones. The view has each pair."""
     distinct = tuple(dict.fromkeys(findings))
     if peers <= _MOST_PEERS_IN_FULL:
         return distinct
-    quiet = Counter((found.check, found.status) for found in distinct if found.status in ("pass", "skip"))
+    seen: Counter[tuple[str, Status]] = Counter()
+    left_out: Counter[tuple[str, Status]] = Counter()
+    kept = []
+    for found in distinct:
+        kind = found.check, found.status
+        seen[kind] += 1
+        most = _MOST_FAULTS_IN_FULL if found.status in ("fail", "unknown") else 0
+        if " <-> " in found.subject and seen[kind] > most:
+            left_out[kind] += 1
+        else:
+            kept.append(found)
     counts = [
-        Finding(status, "peers", f"{count} pairs of ports", check=check) for (check, status), count in quiet.items()
+        Finding(status, "peers", f"{count}{' more' * (count < seen[check, status])} pairs of ports", check=check)
+        for (check, status), count in left_out.items()
     ]
-    return (*counts, *(found for found in distinct if (found.check, found.status) not in quiet))
+    return (*counts, *kept)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ..findings import Finding
-from .view import FAILED, PASSED, PortView, View
+from .view import FAILED, FAILURES, NOT_RECEIVED, NOT_SENT, PASSED, SYMPTOMS, PortView, View
 
 Port = tuple[str, int]  # A host, and the position of a port among its own.
 
-_WIRE = "look at its cable, switch port, MTU, partition and firewall"
 _MOST_NAMED = 8
 
 
@@ -27,21 +26,31 @@ class _Matrix:
             (host, index): port for host, view in views.items() for index, port in enumerate(view.ports)
         }
         self._same = {port: port for port in self.ports}  # One tuple for each port, however many lists hold it.
-        self.failing = {port: self.partners(port, FAILED) for port, seen in self.ports.items() if FAILED in seen.marks}
+        self.failing = {port: self.partners(port, FAILURES) for port, seen in self.ports.items() if seen.failed}
         self._on_switch: dict[str, set[Port]] = defaultdict(set)
         for port, seen in self.ports.items():
             if seen.guid in switches and (self.works(port) or port in self.failing):
                 self._on_switch[switches[seen.guid or ""]].add(port)
 
-    def partners(self, port: Port, mark: str) -> list[Port]:
+    def partners(self, port: Port, marks: Container[str]) -> list[Port]:
         """Return the ports with which a port had an outcome. A peer that left no view is no witness."""
         seen = self.ports[port]
         pairs = zip(self._views[port[0]].peers, seen.marks, seen.partners)
-        found = (self._same.get((peer, ord(at) - ord("0"))) for peer, outcome, at in pairs if outcome == mark)
+        found = (self._same.get((peer, ord(at) - ord("0"))) for peer, outcome, at in pairs if outcome in marks)
         return list(filter(None, found))
 
     def works(self, port: Port) -> bool:
         return PASSED in self.ports[port].marks
+
+    def symptom(self, ports: Iterable[Port]) -> tuple[str, str]:
+        """Return the cause and the fix for the way in which the ports fail most."""
+        marks = "".join(self.ports[port].marks for port in ports)
+        counts = Counter({mark: marks.count(mark) for mark in FAILURES})
+        return SYMPTOMS[counts.most_common(1)[0][0]]
+
+    def mark(self, port: Port, other: Port) -> str:
+        peers = self._views[port[0]].peers
+        return self.ports[port].marks[peers.index(other[0])] if other[0] in peers else FAILED
 
     def name(self, port: Port) -> str:
         return f"{port[0]} {self.ports[port].name}"
@@ -74,12 +83,17 @@ def _silent_ports(matrix: _Matrix) -> Iterator[Finding]:
         yield _finding("switch", switch, observed, "The switch forwards nothing.", "look at the switch", ports)
         left -= ports
     working = {port[0] for port in matrix.ports if matrix.works(port)}
-    for host in sorted({host for host, _ in left} - working):
-        observed, cause = "it passes with no peer, while they pass with each other", "Its traffic does not get through."
-        yield _finding("node", host, observed, cause, _WIRE, [(host, 0)])
-    for port in sorted(port for port in left if port[0] in working):
-        observed = "it passes with no peer, while the node passes on other ports"
-        yield _finding("port", matrix.name(port), observed, "This port's traffic does not get through.", _WIRE, [port])
+    by_host: dict[str, list[Port]] = defaultdict(list)
+    for port in sorted(left):
+        by_host[port[0]].append(port)
+    for host, own in by_host.items():
+        if host not in working:
+            observed = "it passes with no peer, while they pass with each other"
+            yield _finding("node", host, observed, *matrix.symptom(own), own)
+            continue
+        for port in own:
+            observed = "it passes with no peer, while the node passes on other ports"
+            yield _finding("port", matrix.name(port), observed, *matrix.symptom([port]), [port])
     matrix.explain(silent)
 
 
@@ -101,8 +115,10 @@ def _islands(matrix: _Matrix) -> Iterator[Finding]:
         apart[island_of[port]] |= {island_of.get(other, -1) for other in others} - {island_of[port], -1}
     alone = {port for number in apart for port in islands[number] if len(islands[number]) == 1 and apart[number]}
     if alone:
-        cause = "The evidence cannot decide between them: none of these ports passes with any other."
-        yield _finding("undecided", _some(map(matrix.name, alone)), "no traffic passes", cause, _WIRE, alone)
+        cause, fix = matrix.symptom([min(alone)])
+        cause += " The evidence cannot decide between these ports."
+        observed = f"{matrix.name(min(alone))} and the others each pass with no peer"
+        yield _finding("undecided", _some(map(matrix.name, alone)), observed, cause, fix, alone)
     for number, others_apart in apart.items():
         island, largest = islands[number], max((len(islands[other]) for other in others_apart), default=0)
         if 1 < len(island) <= largest:
@@ -129,12 +145,20 @@ def _rest(matrix: _Matrix) -> Iterator[Finding]:
         if len(others) > 1:
             named.add(port)
             observed = f"it fails with {_some(host for host, _ in others)}, and passes with others"
-            yield _finding("port", matrix.name(port), observed, "Some of its paths do not work.", _WIRE, [port])
+            yield _finding("port", matrix.name(port), observed, *matrix.symptom([port]), [port])
     matrix.explain(named)
-    for pair in sorted({tuple(sorted((port, other))) for port, others in matrix.failing.items() for other in others}):
-        cause = "The path between these two ports is broken."
+    pairs = {frozenset((port, other)): (port, other) for port, others in matrix.failing.items() for other in others}
+    for pair in sorted(pairs.values(), key=sorted):
+        mark, observed = matrix.mark(*pair), "both pass with other peers"
         fix = "look at the route between them, and at the firewalls of both"
-        yield _finding("pair", " <-> ".join(map(matrix.name, pair)), "both pass with other peers", cause, fix, pair)
+        if mark in (NOT_SENT, NOT_RECEIVED):
+            sender, receiver = map(matrix.name, pair if mark == NOT_SENT else pair[::-1])
+            cause = f"Nothing from {sender} reaches {receiver}; the other way works."
+            yield _finding("direction", f"{sender} -> {receiver}", observed, cause, fix, pair)
+        else:
+            cause, usual_fix = SYMPTOMS[mark]
+            subject = " <-> ".join(map(matrix.name, sorted(pair)))
+            yield _finding("pair", subject, observed, cause, fix if mark == FAILED else usual_fix, pair)
 
 
 def locate(views: Mapping[str, View], switches: Mapping[str, str]) -> list[Finding]:

@@ -4,107 +4,151 @@ from __future__ import annotations
 
 import socket
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
-from ..checks import engine, traffic
 from ..checks.case import Case
-from ..examine import probe, target
 from ..findings import Finding, Result
-from ..isolation import Harvest, run_jobs
-from ..probes import binding
-from ..probes.model import Target
-from ..probes.path import gid_address, is_roce
-from . import judge, session
+from ..isolation import Harvest, as_they_end, run_jobs
+from ..probes import binding, perftest
+from . import drift, judge, session, view
 from .channel import Channel
-from .rendezvous import Meeting, join
-from .schedule import Offer, Source, leads, peers_of
-from .session import Greeting
-from .view import UNTESTED, PortView, View
+from .offers import Contribution, contribution
+from .rails import Greeting
+from .rendezvous import Lane, Meeting, join
+from .schedule import Plan, few_peers_of, leads, peers_of
+from .view import PortView, View
 
 _SESSIONS_AT_ONCE = 16
-_MOST_SOURCES = 16
-_LOOPBACK_SECONDS = 40
+_MOST_RUNS = 6 * 3  # Of perftest on a rail: up to six rounds, each with both directions and latency.
+
+Links = dict[int, socket.socket]
+Progress = Callable[[str], None]
+Job = Callable[[], Iterable[object]]
 
 
-def _offers(case: Case) -> tuple[Greeting, dict[str, Target]]:
-    """Return the ports that count on this node. One that cannot work is offered too, with its root cause."""
-    findings, broken = engine.judge(case), engine.what_is_broken(case)
-    causes = {(finding.check, finding.subject): finding for finding in findings}
-    prefixes = {
-        found.address: found.prefix for netdev in case.facts.network.netdevs for found in netdev.addresses or ()
-    }
-    offers, targets = [], {}
-    for device, port in case.ports:
-        if case.counts(port.name):
-            needs = (*traffic.needs_of(device, port), "pyverbs", f"traffic:{port.name}", f"firewall:{port.name}")
-            roots = [causes[root] for label in needs for root in broken.get(label, ()) if root in causes]
-            probes = tuple(kind for kind in judge.KINDS if not traffic.why_not(case, device, port, kind))
-            gids = case.gids(device, port)[:_MOST_SOURCES] if is_roce(device, port) else []
-            sources = tuple(Source(gid, prefixes.get(gid_address(gid))) for gid in gids)
-            required = not roots or roots[0].status == "fail"
-            offers.append(
-                Offer(
-                    port.name,
-                    port.link_layer,
-                    case.wanted(port).rail,
-                    probes,
-                    sources,
-                    roots[0].cause if roots else "",
-                    required,
-                )
-            )
-            targets[port.name] = target(replace(case, level="full"), device, port, probes)
-    missing = [finding.cause for finding in findings if finding.status == "fail" and finding.layer in ("pci", "device")]
-    for wanted in case.expected.values():
-        if wanted.name not in targets:
-            offers.append(
-                Offer(wanted.name, wanted.link_layer, wanted.rail, problem=next(iter(missing), "It does not exist."))
-            )
-    has_pyverbs = case.probed.pyverbs is None or case.probed.pyverbs.state == "ok"
-    return Greeting(tuple(offers), "" if offers else next(iter(missing), "It has no RDMA port."), has_pyverbs), targets
+@dataclass(frozen=True)
+class Limits:
+    """What each node may choose for itself."""
+
+    join_seconds: float
+    traffic_seconds: float
+    least_share: float = 0.8  # Of a port's line rate.
 
 
-def _session(link: socket.socket, own: Greeting, targets: Mapping[str, Target], leader: bool) -> Iterator[object]:
-    return session.run(Channel(link), own, targets, leader)
+def _bandwidth_seconds(ports: int) -> float:
+    return _MOST_RUNS * max(1, ports) * perftest.SECONDS
 
 
-def _work(
-    meeting: Meeting, links: Mapping[int, socket.socket], own: Greeting, targets: Mapping[str, Target], deadline: float
-) -> Iterator[dict[str, Harvest[object]]]:
-    binding.load()
-    peers = [peer for peer in peers_of(meeting.index, len(meeting.hosts)) if peer in links]
-    jobs = {str(peer): partial(_session, links[peer], own, targets, leads(meeting.index, peer)) for peer in peers}
-    yield run_jobs(jobs, deadline, at_once=_SESSIONS_AT_ONCE, hand_over={str(peer): [links[peer]] for peer in peers})
+def longest(limits: Limits, plan: Plan, ports: int) -> float:
+    """Return the seconds that a node's part can take."""
+    return limits.join_seconds + limits.traffic_seconds + _bandwidth_seconds(ports) * plan.bandwidth
 
 
-def _view(own: Greeting, targets: Mapping[str, Target], seen: Mapping[str, Mapping[str, tuple[str, int]]]) -> View:
-    ports = []
-    for name in (offer.port for offer in own.offers):
-        row = [marks.get(name, (UNTESTED, 0)) for marks in seen.values()]
+def _work(meeting: Meeting, links: Links, own: Contribution, deadline: float) -> Iterator[tuple[str, Harvest[object]]]:
+    """Import pyverbs once, and fork a child for each peer."""
+    greeting = replace(own.greeting, pyverbs=binding.load().state == "ok")
+    sampled = few_peers_of(meeting.index, len(meeting.hosts), meeting.plan.sample)
+
+    def meet(peer: int) -> Iterator[object]:
+        leader = leads(meeting.index, peer)
+        return session.run(Channel(links[peer]), greeting, own.targets, leader=leader, sampled=peer in sampled)
+
+    jobs = {str(peer): partial(meet, peer) for peer in links}
+    return as_they_end(
+        jobs, deadline, at_once=_SESSIONS_AT_ONCE, hand_over={str(peer): [links[peer]] for peer in links}
+    )
+
+
+def _traffic(
+    meeting: Meeting, links: Links, own: Contribution, seconds: float, progress: Progress
+) -> dict[int, Harvest[object]]:
+    if not links:
+        return {}
+    deadline = time.monotonic() + seconds
+    job = partial(_work, meeting, links, own, deadline - min(1.5, seconds / 10))
+    worker = run_jobs(
+        {"": job},
+        deadline,
+        hand_over={"": list(links.values())},
+        watch=lambda count: progress(f"traffic: {count} of {len(links)} peers done"),
+    )[""]
+    ended = dict(worker.items)
+    return {peer: ended.get(str(peer)) or Harvest([], worker.problem or "ran out of time") for peer in links}
+
+
+def _bandwidth(
+    meeting: Meeting, links: Links, own: Contribution, marks: Mapping[int, judge.Marks], progress: Progress
+) -> list[object]:
+    """Measure with one peer at a time, by round, so that the pairs at work are disjoint."""
+    from . import bandwidth
+
+    def measure(peer: int) -> Iterator[object]:
+        passed = {port for port, (mark, _) in marks[peer].items() if mark == view.PASSED}
+        offers = [offer if offer.port in passed else replace(offer, problem="-") for offer in own.greeting.offers]
+        greeting = Greeting(tuple(offers))
+        return bandwidth.run(Channel(links[peer]), greeting, own.targets, own.places, leads(meeting.index, peer))
+
+    deadline = time.monotonic() + _bandwidth_seconds(len(own.targets))
+    jobs: dict[str, Job] = {str(peer): partial(measure, peer) for peer in links}
+    ended = as_they_end(jobs, deadline, at_once=1, hand_over={str(peer): [links[peer]] for peer in links})
+    items = []
+    for count, (_, harvest) in enumerate(ended, 1):
+        items += harvest.items
+        progress(f"bandwidth: {count} of {len(links)} peers done")
+    return items
+
+
+def _port_views(own: Contribution, marks: Mapping[int, judge.Marks]) -> Iterator[PortView]:
+    for name in (offer.port for offer in own.greeting.offers):
+        row = [found.get(name, (view.UNTESTED, 0)) for found in marks.values()]
         partners = "".join(chr(ord("0") + position) for _, position in row)
-        guid = targets[name].port.guid if name in targets else None
-        ports.append(PortView(name, "".join(mark for mark, _ in row), partners, guid))
-    return View(tuple(seen), tuple(ports))
+        guid = own.targets[name].port.guid if name in own.targets else None
+        yield PortView(name, "".join(mark for mark, _ in row), partners, guid, name in own.expected)
 
 
-def run(case: Case, meeting: Meeting, join_seconds: float, traffic_seconds: float, *, strict: bool = False) -> Result:
-    """Take part in a mesh, and return this node's view of it."""
-    own, targets = _offers(probe(replace(case, level="quick"), time.monotonic() + _LOOPBACK_SECONDS))
-    host = meeting.hosts[meeting.index]
-    links, absent = join(meeting, time.monotonic() + join_seconds)
-    findings: list[Finding] = [
-        judge.not_joined(meeting.hosts[peer], why, meeting.port) for peer, why in sorted(absent.items())
-    ]
-    seen = {peer: judge.marks(own, False, Harvest()) for peer in absent}
-    if links:
-        deadline = time.monotonic() + traffic_seconds
-        job = partial(_work, meeting, links, own, targets, deadline - min(1.5, traffic_seconds / 10))
-        worker = run_jobs({"": job}, deadline, hand_over={"": list(links.values())})[""]
-        for peer in sorted(links):
-            harvest = worker.items[0][str(peer)] if worker.items else Harvest([], worker.problem)
-            findings += judge.with_peer(host, meeting.hosts[peer], own, leads(meeting.index, peer), harvest)
-            seen[peer] = judge.marks(own, leads(meeting.index, peer), harvest)
-    view = _view(own, targets, {meeting.hosts[peer]: seen[peer] for peer in sorted(seen)})
-    return Result("mesh", host, case.level, "live", judge.folded(findings, len(seen)), strict=strict, view=view)
+def _not_tested(meeting: Meeting, peers: int) -> tuple[str, ...]:
+    others, plan = len(meeting.hosts) - 1, meeting.plan
+    return (
+        *[f"all pairs: this is a sample, in which each node meets {peers} of {others} peers"] * (peers < others),
+        *["all but one pingpong on each rail (--level full tests more)"] * (plan.level != "full"),
+        *["bandwidth and latency (--bandwidth)"] * (not plan.bandwidth),
+    )
+
+
+def run(case: Case, meeting: Meeting, limits: Limits, progress: Progress = lambda _: None) -> tuple[Result, Links]:
+    """Take part in a mesh. Return this node's view of it, and the links for merging the views."""
+    own, plan, hosts = contribution(case, meeting.plan.level), meeting.plan, meeting.hosts
+    host, peers = hosts[meeting.index], peers_of(meeting.index, len(hosts), plan.sample)
+    sampled = few_peers_of(meeting.index, len(hosts), plan.sample)
+    progress(f"waiting for {len(peers)} peers")
+    links, absent = join(meeting, time.monotonic() + limits.join_seconds)
+    harvests = _traffic(meeting, links[Lane.TRAFFIC], own, limits.traffic_seconds, progress)
+    findings: list[Finding] = []
+    marks: dict[int, judge.Marks] = {}
+    for peer in sorted(peers):
+        if peer in harvests:
+            pair = judge.Pair(host, hosts[peer], leads(meeting.index, peer), peer in sampled)
+            found, marks[peer] = judge.with_peer(pair, own.greeting, harvests[peer])
+        else:
+            found, marks[peer] = (
+                [judge.not_joined(hosts[peer], absent[peer], meeting.port)],
+                judge.unknown(own.greeting),
+            )
+        findings += found
+    ports = list(_port_views(own, marks))
+    findings += judge.idle_ports(host, ports)
+    if plan.bandwidth:
+        from . import speed
+
+        items = _bandwidth(meeting, links[Lane.BANDWIDTH], own, marks, progress)
+        for position, offer in enumerate(own.greeting.offers):
+            if any(marks[peer].get(offer.port, ("",))[0] == view.PASSED for peer in sampled):
+                findings.append(speed.of_port(host, offer, items, limits.least_share))
+                ports[position] = replace(ports[position], speed=speed.best(offer, items))
+    result = Result(
+        "mesh", host, plan.level, "live", judge.folded(findings, len(peers)), _not_tested(meeting, len(peers))
+    )
+    seen = View(tuple(hosts[peer] for peer in marks), tuple(ports))
+    return replace(result, view=seen, profile=drift.profile(case)), links[Lane.MERGE]

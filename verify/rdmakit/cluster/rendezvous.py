@@ -16,26 +16,36 @@ import socket
 import time
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import partial
 from typing import Any
 
 from ..errors import InputError
 from ..isolation import run_jobs
-from .schedule import leads, peers_of
+from .schedule import Plan, few_peers_of, leads, peers_of
 
 _MAGIC = b"rdmakit1"
 _NONCE, _PROOF = 16, 32
 _MOST_STRANGERS = 256
 _REDIAL_SECONDS = 0.5
 _LOOKUP_SECONDS = 20
+_COLLECTORS = 3  # The hosts that may merge the results: the first of them that lives does.
 
-# A handshake yields the number of bytes that it wants next, is sent them, and returns the peer's index.
+# A handshake yields the number of bytes that it wants next, is sent them, and returns the link's number.
 Handshake = Generator[int, bytes, int]
 SocketAddress = tuple[int, Any]
 
 
 class _RefusedError(Exception):
     """The other side is not part of this run."""
+
+
+class Lane(IntEnum):
+    """Each phase has connections of its own, so that one that breaks off leaves nothing unread for the next."""
+
+    TRAFFIC = 0
+    BANDWIDTH = 1
+    MERGE = 2
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,16 @@ class Meeting:
     token: bytes = field(repr=False)
     port: int
     addresses: Mapping[str, str]
+    plan: Plan = Plan()  # noqa: RUF009
+
+    def peers(self, lane: Lane) -> list[int]:
+        count = len(self.hosts)
+        if lane == Lane.TRAFFIC:
+            return peers_of(self.index, count, self.plan.sample)
+        if lane == Lane.BANDWIDTH:
+            return few_peers_of(self.index, count, self.plan.sample) * self.plan.bandwidth
+        others = range(count if self.index < _COLLECTORS else _COLLECTORS)
+        return [peer for peer in others if peer != self.index] * self.plan.merge
 
 
 def _look_up(name: str, port: int) -> list[SocketAddress]:
@@ -85,9 +105,13 @@ def _listen(meeting: Meeting, own: SocketAddress | None) -> socket.socket:
 
 
 class _Joiner:
+    """A link's number is the peer's index, plus the number of hosts for each lane before its own."""
+
     def __init__(self, meeting: Meeting) -> None:
         self._meeting = meeting
-        self._key = hashlib.sha256(b"\0".join([meeting.token, *map(os.fsencode, meeting.hosts)])).digest()
+        self._count = len(meeting.hosts)
+        agreed = [meeting.token, *map(os.fsencode, (repr(meeting.plan), *meeting.hosts))]
+        self._key = hashlib.sha256(b"\0".join(agreed)).digest()
         self._selector = selectors.DefaultSelector()
         self._pending: dict[socket.socket, tuple[Handshake, int, bytes]] = {}
         self._dialling: dict[socket.socket, int] = {}
@@ -98,19 +122,24 @@ class _Joiner:
     def _proof(self, role: bytes, caller: int, callee: int, nonces: bytes) -> bytes:
         return hmac.digest(self._key, role + b"%d,%d," % (caller, callee) + nonces, "sha256")
 
+    def _own(self, peer: int) -> int:
+        """Return the number that the other end has for a link."""
+        return peer - peer % self._count + self._meeting.index
+
     def _call(self, link: socket.socket, peer: int) -> Handshake:
-        nonce, own = os.urandom(_NONCE), self._meeting.index
+        nonce, own = os.urandom(_NONCE), self._own(peer)
         link.sendall(_MAGIC + own.to_bytes(4, "big") + nonce)
         answer = yield _NONCE + _PROOF
         nonces = nonce + answer[:_NONCE]
         if not hmac.compare_digest(answer[_NONCE:], self._proof(b"callee", own, peer, nonces)):
-            raise _RefusedError("it answers, but with another token or host list")
+            raise _RefusedError("it answers, but with another token, host list or options")
         link.sendall(self._proof(b"caller", own, peer, nonces))
         return peer
 
     def _answer(self, link: socket.socket) -> Handshake:
         hello = yield len(_MAGIC) + 4 + _NONCE
-        peer, own = int.from_bytes(hello[len(_MAGIC) : -_NONCE], "big"), self._meeting.index
+        peer = int.from_bytes(hello[len(_MAGIC) : -_NONCE], "big")
+        own = self._own(peer)
         if not hello.startswith(_MAGIC):
             raise _RefusedError
         nonces = hello[-_NONCE:] + os.urandom(_NONCE)
@@ -177,11 +206,11 @@ class _Joiner:
 
     def run(self, deadline: float) -> None:
         own = self._meeting.index
-        peers = peers_of(own, len(self._meeting.hosts))
-        called = [peer for peer in peers if leads(own, peer)]
-        addresses = _resolve(self._meeting, [own, *called], deadline)
+        peers = [lane * self._count + peer for lane in Lane for peer in self._meeting.peers(lane)]
+        called = {peer: peer % self._count for peer in peers if leads(own, peer % self._count)}
+        addresses = _resolve(self._meeting, [own, *called.values()], deadline)
         self.absent = {peer: "it did not answer" if peer in called else "it did not call" for peer in peers}
-        lost = {peer: "its name does not resolve" for peer in called if peer not in addresses}
+        lost = {peer: "its name does not resolve" for peer, host in called.items() if host not in addresses}
         self.absent.update(lost)
         self._next_dial = {peer: 0.0 for peer in called if peer not in lost}
         with _listen(self._meeting, addresses.get(own)) as listener, self._selector:
@@ -189,7 +218,7 @@ class _Joiner:
             self._selector.register(listener, selectors.EVENT_READ)
             while len(self.absent) > len(lost) and time.monotonic() < deadline:
                 for peer in [peer for peer, when in self._next_dial.items() if when <= time.monotonic()]:
-                    self._dial(peer, addresses[peer])
+                    self._dial(peer, addresses[called[peer]])
                 for key, _ in self._selector.select(min([deadline, *self._next_dial.values()]) - time.monotonic()):
                     if key.fileobj is listener:
                         self._accept(listener)
@@ -199,10 +228,15 @@ class _Joiner:
             link.close()
 
 
-def join(meeting: Meeting, deadline: float) -> tuple[dict[int, socket.socket], dict[int, str]]:
-    """Return the connection to each peer that joined in time, and why each other one did not."""
+def join(meeting: Meeting, deadline: float) -> tuple[dict[Lane, dict[int, socket.socket]], dict[int, str]]:
+    """Return each lane's connections, in the order of the rounds, and why each absent peer did not join."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     joiner = _Joiner(meeting)
     joiner.run(deadline)
-    return joiner.joined, joiner.absent
+    count = len(meeting.hosts)
+    links = {
+        lane: {peer: link for peer in meeting.peers(lane) if (link := joiner.joined.get(lane * count + peer))}
+        for lane in Lane
+    }
+    return links, {peer: why for peer, why in joiner.absent.items() if peer < count}

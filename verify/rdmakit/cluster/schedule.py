@@ -1,86 +1,47 @@
-"""Who meets whom, in which order, and which of their ports belong together. Both sides get the same answer."""
+"""Who meets whom, and in which order. Every node works out the same plan."""
 
-import ipaddress
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Optional
 
-from ..facts.model import Gid
-from ..probes.path import gid_address, is_link_local
+_SAMPLE_PEERS = 4
 
 
 @dataclass(frozen=True)
-class Source:
-    """A GID that a RoCE port can send from, with its subnet's prefix length."""
+class Plan:
+    """What all nodes of a run must agree on."""
 
-    gid: Gid
-    prefix: Optional[int] = None
-
-    def reaches(self, other: "Source") -> bool:
-        """Tell whether another GID is of the same kind, and on this one's subnet."""
-        if self.prefix is None or is_link_local(self.gid) or self.gid.type != other.gid.type:
-            return False
-        subnet = ipaddress.ip_interface(f"{gid_address(self.gid)}/{self.prefix}").network
-        return ipaddress.ip_address(gid_address(other.gid)) in subnet
+    level: str = "full"
+    sample: int | None = None  # The number of peers that each node meets, if not all.
+    bandwidth: bool = False
+    merge: bool = False
 
 
-@dataclass(frozen=True)
-class Offer:
-    """A port that a node brings to the mesh."""
-
-    port: str
-    link_layer: Optional[str] = None
-    rail: Optional[str] = None
-    probes: tuple[str, ...] = ()
-    sources: tuple[Source, ...] = ()  # Best first.
-    problem: str = ""  # Why it cannot move data.
-    required: bool = True
+def round_of(index: int, peer: int, count: int) -> tuple[int, int]:
+    """Return a pair's round: its distance on the ring of hosts, and a turn. In a round no node has two peers."""
+    low, high = sorted((index, peer))
+    if 2 * (high - low) > count:
+        return count - (high - low), 2
+    return high - low, low // (high - low) % 2
 
 
-def peers_of(index: int, count: int) -> list[int]:
-    """Return a node's peers by round. In a round no node has two peers, so nobody waits in a circle."""
-    return [peer for peer in ((turn - index) % count for turn in range(count)) if peer != index]
+def peers_of(index: int, count: int, sample: int | None = None) -> list[int]:
+    """Return a node's peers by round, so that nobody waits in a circle.
+
+    A sample has the neighbours in the host list, which keeps it connected, and then hosts ever farther away.
+    """
+    half = count // 2
+    steps = half if sample is None else min(half, -(-sample // 2))
+    distances = {1 + (half - 1) * step // max(1, steps - 1) for step in range(steps)}
+    peers = {(index + sign * distance) % count for distance in distances for sign in (1, -1)}
+    return sorted(peers, key=lambda peer: round_of(index, peer, count))
+
+
+def few_peers_of(index: int, count: int, sample: int | None = None) -> list[int]:
+    """Return the peers for tests that load the fabric or its manager. They are among `peers_of`."""
+    return peers_of(index, count, min(sample or _SAMPLE_PEERS, _SAMPLE_PEERS))
 
 
 def leads(index: int, peer: int) -> bool:
     """Tell whether a node dials a peer and sends the pings. Each node leads half of its pairs."""
     return (index < peer) == bool((index + peer) % 2)
-
-
-def source_pair(leader: Offer, follower: Offer) -> tuple[Optional[Source], Optional[Source]]:
-    """Return the GIDs to use: two on one subnet or, on a routed fabric, the best two of one kind."""
-    pairs = [(ours, theirs) for ours in leader.sources for theirs in follower.sources]
-
-    def rank(pair: tuple[Source, Source]) -> tuple[bool, ...]:
-        kinds = {(source.gid.type, "." in gid_address(source.gid), is_link_local(source.gid)) for source in pair}
-        return len(kinds) > 1, pair[0].gid.type != "RoCE v2", not pair[0].reaches(pair[1])
-
-    return min(pairs, key=rank) if pairs else (None, None)
-
-
-def rail_pairs(leader: tuple[Offer, ...], follower: tuple[Offer, ...]) -> list[tuple[Offer, Offer]]:
-    """Pair ports by declared rail, then by shared subnet, then by order. Device names say nothing."""
-
-    def same_rail(ours: Offer, theirs: Offer) -> bool:
-        return ours.rail is not None and ours.rail == theirs.rail
-
-    def same_layer(ours: Offer, theirs: Offer) -> bool:
-        layers = {ours.link_layer, theirs.link_layer} - {None}
-        return None in (ours.rail, theirs.rail) and len(layers) < 2
-
-    def same_subnet(ours: Offer, theirs: Offer) -> bool:
-        return same_layer(ours, theirs) and any(one.reaches(other) for one in ours.sources for other in theirs.sources)
-
-    def both_work(ours: Offer, theirs: Offer) -> bool:
-        return same_layer(ours, theirs) and ours.required and theirs.required
-
-    pairs: dict[int, int] = {}
-    for belong_together in (same_rail, same_subnet, both_work):
-        for index, ours in enumerate(leader):
-            free = (
-                other
-                for other, theirs in enumerate(follower)
-                if other not in pairs.values() and belong_together(ours, theirs)
-            )
-            if index not in pairs and (match := next(free, None)) is not None:
-                pairs[index] = match
-    return [(leader[index], follower[pairs[index]]) for index in sorted(pairs)]

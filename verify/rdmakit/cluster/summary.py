@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from ..facts.tree import natural
 from ..findings import Finding, Result, Verdict
-from . import drift
+from . import drift, speed
 from .locate import locate
-from .view import FAILED, PASSED, UNKNOWN, View
+from .view import PASSED, UNKNOWN, UNUSABLE, Profile, View
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class NodeResults:
 
     check: Result | None = None
     mesh: Result | None = None
+
+    @property
+    def profile(self) -> Profile | None:
+        return next((result.profile for result in (self.check, self.mesh) if result and result.profile), None)
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,13 @@ class Summary:
     views: dict[str, View]
 
 
-def _own(host: str, node: NodeResults) -> list[Finding]:
+def about_itself(mesh: Result) -> list[Finding]:
+    """Return what a node's part in the mesh found wrong with that node alone."""
+    checks = ("mesh.port", "mesh.rail", "mesh.bandwidth")
+    return [one for one in mesh.findings if one.check in checks and one.hosts == (mesh.host,) and one.status != "skip"]
+
+
+def _own(node: NodeResults) -> list[Finding]:
     """Return what a node found wrong with itself."""
     found = [
         replace(finding, status="fail") if result.strict and finding.status == "warn" else finding
@@ -39,7 +50,7 @@ def _own(host: str, node: NodeResults) -> list[Finding]:
         if finding.status in ("fail", "warn") or (finding.status == "unknown" and not finding.advisory)
     ]
     if node.mesh and not any(finding.status == "fail" for finding in found):
-        found += [one for one in node.mesh.findings if one.check in ("mesh.port", "mesh.rail") and one.hosts == (host,)]
+        found += about_itself(node.mesh)
     return found
 
 
@@ -54,7 +65,8 @@ def _doubt(node: NodeResults, views: Mapping[str, View], meshed: bool) -> str:
         return "its part in the mesh left no result" if meshed else ""
     if not any(PASSED in port.marks for port in view.ports):
         return "it exchanged data with no peer"
-    if any(PASSED not in port.marks and {FAILED, UNKNOWN} & set(port.marks) for port in view.ports):
+    idle = [port for port in view.ports if PASSED not in port.marks and UNUSABLE not in port.marks]
+    if any(port.expected or port.failed or UNKNOWN in port.marks for port in idle):
         return "one of its ports exchanged data with no peer"
     unfinished = [
         peer
@@ -75,20 +87,24 @@ def _grouped(findings: list[tuple[str, Finding]]) -> Iterator[Finding]:
         yield replace(group[0][1], hosts=tuple(dict.fromkeys(host for host, _ in group)))
 
 
-def summarise(nodes: Mapping[str, NodeResults], switches: Mapping[str, str], *, strict: bool = False) -> Summary:
-    views = {host: node.mesh.view for host, node in nodes.items() if node.mesh and node.mesh.view}
+def summarise(results: Mapping[str, NodeResults], switches: Mapping[str, str], *, strict: bool = False) -> Summary:
+    """A host that is only known as another's peer is unknown."""
+    views = {host: node.mesh.view for host, node in results.items() if node.mesh and node.mesh.view}
+    hosts = set(results).union(*(view.peers for view in views.values()))
+    nodes = {host: results.get(host, NodeResults()) for host in sorted(hosts, key=natural)}
     meshed = any(node.mesh for node in nodes.values())
-    own = [(host, finding) for host, node in nodes.items() for finding in _own(host, node)]
+    own = [(host, finding) for host, node in nodes.items() for finding in _own(node)]
     sick = {host for host, finding in own if finding.status == "fail"}
     # A node's own finding is the better cause for the traffic that fails at it.
-    located = [found for found in locate(views, switches) if found.scope != "node" or not sick.issuperset(found.hosts)]
+    suspects = (*locate(views, switches), *speed.against_the_median(views))
+    located = [found for found in suspects if found.scope != "node" or not sick.issuperset(found.hosts)]
     bad = sick.union(*(found.hosts for found in located))
     doubts = [
         (host, Finding("unknown", "nodes", why, check="mesh.result"))
         for host, node in nodes.items()
         if host not in bad and (why := _doubt(node, views, meshed))
     ]
-    profiles = {host: node.check.profile for host, node in nodes.items() if node.check and node.check.profile}
+    profiles = {host: node.profile for host, node in nodes.items() if node.profile}
     findings = [*_grouped(own), *located, *_grouped(doubts), *drift.findings(profiles)]
     if strict:
         bad.update(host for finding in findings if finding.status == "warn" for host in finding.hosts)
@@ -101,7 +117,8 @@ def summarise(nodes: Mapping[str, NodeResults], switches: Mapping[str, str], *, 
             Finding("pass", "nodes", f"{len(good)} of {len(nodes)} are ready", check="mesh.result", hosts=good)
         )
     findings.sort(key=lambda found: (("fail", "unknown", "warn", "pass").index(found.status), -len(found.hosts)))
-    untested = ("traffic between the nodes",) * (not meshed)
+    untested = tuple(dict.fromkeys(words for node in nodes.values() if node.mesh for words in node.mesh.not_tested))
+    untested += ("traffic between the nodes",) * (not meshed)
     return Summary(
         Result("report", "cluster", "full", "snapshot", tuple(findings), untested, strict), verdicts, nodes, views
     )

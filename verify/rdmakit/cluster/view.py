@@ -3,8 +3,46 @@
 from dataclasses import dataclass, field
 from typing import Optional
 
-PASSED, FAILED, UNKNOWN, UNTESTED = ".", "x", "?", "-"
-UNUSABLE = "p"  # One of the two ports has a fault that its own node names.
+PASSED, UNKNOWN, UNTESTED = ".", "?", "-"
+UNUSABLE, PEER_UNUSABLE = "p", "q"  # The port has a fault that its own node names.
+FAILED, NOT_SENT, NOT_RECEIVED, LOSS, LARGE, DAMAGED, NO_CM, NO_MULTICAST = FAILURES = tuple("x><lmdcg")
+MARKS = frozenset((PASSED, UNKNOWN, UNTESTED, UNUSABLE, PEER_UNUSABLE, *FAILURES))
+
+_WIRE = "look at the cable, switch port, route, partition and firewall"
+# Mark -> the cause and the fix, said of the port that has the mark.
+SYMPTOMS = {
+    FAILED: ("Packets do not get through.", _WIRE),
+    NOT_SENT: ("It receives, but nothing that it sends arrives.", _WIRE),
+    NOT_RECEIVED: ("What it sends arrives, but it receives nothing.", _WIRE),
+    LOSS: ("Packets are lost on the way.", "look at the cable, and at the error and drop counters on both its ends"),
+    LARGE: (
+        "Small messages pass and large ones do not: something on the way has a smaller MTU than the ports.",
+        "give the switch ports the nodes' MTU, or lower the nodes'",
+    ),
+    DAMAGED: (
+        "Data was changed on its way: suspect the adapter, its PCIe link or the memory.",
+        "take the node out of service; dmesg | rdmakit explain -",
+    ),
+    NO_CM: (
+        "Queue pairs pass when connected by hand, but not through rdma_cm.",
+        "look at the IP addresses and routes and, on InfiniBand, at the subnet manager",
+    ),
+    NO_MULTICAST: (
+        "Unicast passes, but multicast is not delivered.",
+        "look for a firewall rule on 224.0.0.0/4, and at the switch's IGMP snooping or the subnet manager's groups",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Speed:
+    """A port's best figures over its peers, in Gb/s and microseconds."""
+
+    sent: float
+    received: float
+    latency: Optional[float] = None
+    line_rate: Optional[float] = None
+    gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -15,6 +53,12 @@ class PortView:
     marks: str
     partners: str  # The position of the peer's port among its own, counted from the character 0.
     guid: Optional[str] = None
+    expected: bool = False
+    speed: Optional[Speed] = None
+
+    @property
+    def failed(self) -> bool:
+        return any(mark in self.marks for mark in FAILURES)
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from argparse import Namespace
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from .. import expectation, files, records
 from ..checks.case import Case
 from ..cluster import hostlist, mesh
 from ..cluster.rendezvous import Meeting
+from ..cluster.schedule import Plan
 from ..errors import InputError
 from ..facts.gather import gather
 from ..facts.tree import Tree
 from .output import emit
 
+if TYPE_CHECKING:
+    from ..cluster.summary import NodeResults
+
 _ADDRESSES_LIMIT = 8 * files.MIB
 _TOKEN_LIMIT = 4096
 _GATHER_SECONDS = 60
+_PROGRESS_SECONDS = 5
 
 
 def _own_index(hosts: list[str], given: str | None) -> int:
-    name = given or os.uname().nodename
+    name = given or os.environ.get("SLURMD_NODENAME") or os.uname().nodename
     short = [host for host in hosts if not given and host.partition(".")[0] == name.partition(".")[0]]
     if name not in hosts and len(short) != 1:
         raise InputError(f"this node, {name}, is not in the host list: name it with --self")
@@ -45,13 +53,57 @@ def _addresses(path: str | None) -> dict[str, str]:
     )
 
 
-def run(arguments: Namespace) -> int:
-    hosts = hostlist.expand(arguments.hosts)
+class _Progress:
+    """Says how far the run is: in place on a terminal, and else in a line every few seconds."""
+
+    def __init__(self, wanted: bool) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._due = time.monotonic() + _PROGRESS_SECONDS if wanted else float("inf")
+
+    def __call__(self, words: str) -> None:
+        if self._terminal:
+            print(f"\r\x1b[K{words}", end="", file=sys.stderr, flush=True)
+        elif words and time.monotonic() > self._due:
+            self._due = time.monotonic() + _PROGRESS_SECONDS
+            print(f"rdmakit: {words}", file=sys.stderr, flush=True)
+
+
+def _meeting(arguments: Namespace) -> Meeting:
+    listed = arguments.hosts or os.environ.get("SLURM_STEP_NODELIST")
+    if listed is None:
+        raise InputError("name all nodes with --hosts, or start this with srun")
+    hosts = hostlist.expand(listed)
     if len(hosts) < 2:
         raise InputError("a mesh needs two hosts or more; `rdmakit check` tests one")
-    index = _own_index(hosts, arguments.own_name)
-    meeting = Meeting(hosts, index, _token(arguments.token_file), arguments.port, _addresses(arguments.addresses))
-    wanted = expectation.read(arguments.expect)
+    under_srun = "SLURM_STEP_NODELIST" in os.environ
+    if under_srun and os.environ.get("SLURM_LOCALID", "0") != "0":
+        raise InputError("a mesh takes one task on each node: add --ntasks-per-node=1 to srun")
+    merge = under_srun and not arguments.output if arguments.merge is None else arguments.merge
+    plan = Plan(arguments.level, arguments.sample, arguments.bandwidth, merge)
+    index, token = _own_index(hosts, arguments.own_name), _token(arguments.token_file)
+    return Meeting(hosts, index, token, arguments.port, _addresses(arguments.addresses), plan)
+
+
+def run(arguments: Namespace) -> int:
+    meeting, wanted = _meeting(arguments), expectation.read(arguments.expect)
     facts = gather(Tree(), wanted, time.monotonic() + _GATHER_SECONDS)
-    case = Case(facts, wanted, "full", selection=tuple(arguments.device), own_expectation=not arguments.expect)
-    return emit(mesh.run(case, meeting, arguments.join_timeout, arguments.timeout, strict=arguments.strict), arguments)
+    case = Case(facts, wanted, selection=tuple(arguments.device), own_expectation=not arguments.expect)
+    limits = mesh.Limits(arguments.join_timeout, arguments.timeout, arguments.min_share)
+    progress = _Progress(meeting.plan.merge and meeting.index == 0)
+    result, links = mesh.run(case, meeting, limits, progress)
+    progress("")
+    if meeting.plan.merge:
+        from ..cluster.merge import merge
+        from ..cluster.summary import summarise
+        from . import report
+
+        def judge(nodes: dict[str, NodeResults]) -> int:
+            code = report.emit(summarise(nodes, {}, strict=arguments.strict), arguments)
+            sys.stdout.flush()  # srun may end all tasks as soon as another has exited.
+            return code
+
+        if (
+            code := merge(meeting, links, result, mesh.longest(limits, meeting.plan, len(case.ports)), judge)
+        ) is not None:
+            return code
+    return emit(replace(result, strict=arguments.strict), arguments)

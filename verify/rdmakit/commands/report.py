@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from .. import files
 from ..cluster import hostlist
-from ..cluster.summary import NodeResults, summarise
+from ..cluster.summary import NodeResults, Summary, summarise
 from ..errors import InputError
 from ..fabric import topology
-from ..facts.tree import natural
 from ..findings import EXIT_CODES
 from ..report import cluster, page
 from ..report.document import read_result
@@ -32,8 +31,7 @@ def _nodes(folder: str, listed: list[str]) -> dict[str, NodeResults]:
         if getattr(known, result.kind):
             raise InputError(f"{folder} has two {result.kind} results of {result.host}; one is {name}")
         nodes[result.host] = replace(known, **{result.kind: result})
-        nodes.update(dict.fromkeys(set(result.view.peers if result.view else ()) - nodes.keys(), NodeResults()))
-    return {host: nodes[host] for host in sorted(nodes, key=natural)}
+    return nodes
 
 
 def _switches(path: str | None) -> dict[str, str]:
@@ -44,9 +42,8 @@ def _switches(path: str | None) -> dict[str, str]:
     return {found.port_guids[own]: found.name((far[0], 0)) for own, far in sides if own in found.port_guids}
 
 
-def run(arguments: Namespace) -> int:
-    nodes = _nodes(arguments.folder, hostlist.expand(arguments.hosts or ""))
-    summary = summarise(nodes, _switches(arguments.topology), strict=arguments.strict)
+def emit(summary: Summary, arguments: Namespace) -> int:
+    """Write a summary as --format and --output ask, and return its exit code."""
     forms = {
         "text": lambda: cluster.as_text(summary, wants_colour() and not arguments.output),
         "json": lambda: cluster.as_json(summary),
@@ -57,3 +54,8 @@ def run(arguments: Namespace) -> int:
     }
     files.write(arguments.output, forms[arguments.format]())
     return EXIT_CODES[summary.result.verdict]
+
+
+def run(arguments: Namespace) -> int:
+    nodes = _nodes(arguments.folder, hostlist.expand(arguments.hosts or ""))
+    return emit(summarise(nodes, _switches(arguments.topology), strict=arguments.strict), arguments)

@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..expectation import Expectation
 from ..facts import limits, modules, system, userspace
 from ..facts.model import Facts
-from ..facts.tree import Tree
+from ..facts.tree import NOWHERE, Tree
 from ..knowledge.drivers import KNOWN_MODULES
 
 
@@ -22,7 +22,7 @@ class ImageTree(Tree):
 
     def _local(self, path: str) -> str:
         real = super()._local(path)
-        return "/\0" if real.split("/")[1:2] in (["proc"], ["sys"], ["dev"], ["run"]) else real
+        return NOWHERE if real.split("/")[1:2] in (["proc"], ["sys"], ["dev"], ["run"]) else real
 
 
 def in_chroot() -> bool:

@@ -18,6 +18,7 @@ from .. import expectation
 from ..checks.case import Case
 from ..cluster import mesh
 from ..cluster.rendezvous import Meeting
+from ..cluster.schedule import Plan
 from ..errors import InputError
 from ..examine import examine
 from ..facts.gather import gather
@@ -43,15 +44,14 @@ def _serve(listener: socket.socket, case: Case, wanted: dict[str, Any]) -> NoRet
         null = os.open(os.devnull, os.O_RDWR)
         for standard in range(3):
             os.dup2(null, standard)
-        signal.alarm(int(2 * wanted["join_timeout"] + wanted["timeout"] + _HOLD_SECONDS))
-        hosts = sorted(wanted["addresses"])
+        hosts, plan = sorted(wanted["addresses"]), Plan(sample=wanted["sample"], bandwidth=wanted["bandwidth"])
         meeting = Meeting(
-            hosts, hosts.index(wanted["self"]), wanted["token"].encode(), wanted["port"], wanted["addresses"]
+            hosts, hosts.index(wanted["self"]), wanted["token"].encode(), wanted["port"], wanted["addresses"], plan
         )
+        limits = mesh.Limits(wanted["join_timeout"], wanted["timeout"], wanted["min_share"])
+        signal.alarm(int(limits.join_seconds + mesh.longest(limits, plan, len(case.ports)) + _HOLD_SECONDS))
         try:
-            outcome: dict[str, object] = {
-                "mesh": as_document(mesh.run(case, meeting, wanted["join_timeout"], wanted["timeout"]))
-            }
+            outcome: dict[str, object] = {"mesh": as_document(mesh.run(case, meeting, limits)[0])}
         except Exception as error:
             outcome = {"failed": True, "msg": f"the mesh could not run: {error}"}
         while not same_user(caller := listener.accept()[0]):

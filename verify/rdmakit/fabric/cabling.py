@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from ..cluster.hostlist import group_of
 from ..findings import Finding
 from .topology import Cable, End, Topology
 
@@ -79,7 +79,7 @@ def adapters(found: Topology, saved: Topology | None) -> Iterator[Finding]:
     nameless = counts.pop("", 0)
     groups: dict[str, list[str]] = defaultdict(list)
     for host in sorted(counts):
-        groups[re.sub("[0-9]+", "#", host)].append(host)
+        groups[group_of(host)].append(host)
     cause = "An adapter is down, uncabled or missing."
     if nameless:
         cause += f" Or it is among the {nameless} adapters with no host name, which may account for it."

@@ -60,7 +60,7 @@ class Loader:
         tree = self._tree
         if not tree.exists(path) and tree.link(path) is None:
             return None
-        return SharedObject(path, elf.damage(tree, path), closed_to_users(tree, path))
+        return SharedObject(path, elf.damage(tree, path), closed_to_users(tree, path), target=tree.link(path) or "")
 
     def copies(self, name: str) -> tuple[SharedObject, ...]:
         """Return every copy of a library that the loader could find, its pick first."""

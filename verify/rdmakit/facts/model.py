@@ -180,6 +180,7 @@ class PciFunction:
     slot_width: Optional[int] = None
     bridges: tuple[str, ...] = ()  # From the root port down.
     redirecting: Optional[tuple[str, ...]] = None  # The bridges on which ACS redirects requests.
+    cpus: Optional[str] = None  # Those of its NUMA node, such as 0-15,32-47.
 
 
 @dataclass(frozen=True)
@@ -227,6 +228,7 @@ class SharedObject:
     damage: str = ""
     private: str = ""  # The file or folder that keeps ordinary users from reading it.
     load_error: Optional[str] = None  # Empty if it loaded.
+    target: str = ""  # The file name that it links to, which for a library ends in rdma-core's release.
 
 
 @dataclass(frozen=True)

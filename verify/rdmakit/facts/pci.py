@@ -93,6 +93,7 @@ def _function(tree: Tree, kernel: str | None, folder: str, *, gpu: bool, acs: bo
         slot_speed=_speed(tree, f"{slot}/max_link_speed"),
         slot_width=_width(tree, f"{slot}/max_link_width"),
         bridges=tuple(above),
+        cpus=tree.value(f"{real}/local_cpulist"),
         redirecting=tuple(name for name, on in answers.items() if on) if acs and None not in answers.values() else None,
     )
     by_alias = None if gpu or driver else _wanted_driver(tree, kernel, tree.value(f"{real}/modalias"))

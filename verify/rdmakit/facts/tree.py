@@ -12,7 +12,7 @@ from .model import Line
 
 _TEXT_LIMIT = 1 << 20
 _MOST_LINKS = 40
-_NOWHERE = "/\0"  # No call accepts this path.
+NOWHERE = "/\0"  # No call accepts this path.
 _RDMA_CLASS = "/sys/class/infiniband"
 _PCI_BUS = "/sys/bus/pci/devices"
 
@@ -55,7 +55,7 @@ class Tree:
         if not target:
             return f"{folder}/{name}"
         if links >= _MOST_LINKS:
-            return _NOWHERE
+            return NOWHERE
         return self._follow(target if target.startswith("/") else f"{folder}/{target}", links + 1)
 
     def real(self, path: str) -> str:
@@ -63,7 +63,7 @@ class Tree:
         try:
             return self._follow(path) or "/"
         except RecursionError:
-            return _NOWHERE
+            return NOWHERE
 
     def _local(self, path: str) -> str:
         return path if self.live else self._root + self.real(path)

@@ -17,7 +17,6 @@ INLINE_BYTES = 40
 
 _GRH_REQUIRED = 1  # IBV_QPF_GRH_REQUIRED, which older releases of pyverbs do not name.
 _SEND_ID = 1 << 16
-_SLOTS = 2
 _SPINS = 20
 
 
@@ -49,17 +48,19 @@ class Queues:
 
     labelled = True  # Work requests carry our own ids.
 
-    def __init__(self, context: Any, pd: Any, size: int, *, datagram: bool, access: int = 0) -> None:
-        self.size = size
+    def __init__(self, context: Any, pd: Any, size: int, *, datagram: bool, access: int = 0, slots: int = 2) -> None:
+        self.size, self.slots = size, slots
         self.datagram = datagram
         self._header = GRH_BYTES if datagram else 0
-        self.cq = verbs.CQ(context, 16)
-        self.region = verbs.MR(pd, size + _SLOTS * (size + self._header), verbs.IBV_ACCESS_LOCAL_WRITE | access)
+        self.cq = verbs.CQ(context, slots + 14)
+        self.region = verbs.MR(pd, size + slots * (size + self._header), verbs.IBV_ACCESS_LOCAL_WRITE | access)
         self._arrived: deque[bytes] = deque()
         self._sending = False
 
     def init_attributes(self, qp_type: int, inline: int = 0) -> Any:
-        capacity = verbs.QPCap(max_send_wr=4, max_recv_wr=4, max_send_sge=1, max_recv_sge=1, max_inline_data=inline)
+        capacity = verbs.QPCap(
+            max_send_wr=4, max_recv_wr=self.slots + 2, max_send_sge=1, max_recv_sge=1, max_inline_data=inline
+        )
         return verbs.QPInitAttr(qp_type=qp_type, scq=self.cq, rcq=self.cq, cap=capacity)
 
     def slot_offset(self, slot: int) -> int:
@@ -128,8 +129,10 @@ def address_attributes(path: Path) -> Any:
 class Endpoint(Queues):
     """A queue pair of the kind `rc`, `uc` or `ud` that we connect by hand."""
 
-    def __init__(self, port: OpenPort, kind: str, size: int, *, inline: int = 0, access: int = 0) -> None:
-        super().__init__(port.context, port.pd, size, datagram=kind == "ud", access=access)
+    def __init__(
+        self, port: OpenPort, kind: str, size: int, *, inline: int = 0, access: int = 0, slots: int = 2
+    ) -> None:
+        super().__init__(port.context, port.pd, size, datagram=kind == "ud", access=access, slots=slots)
         self.kind = kind
         self._port, self._access = port, access
         wanted = self.init_attributes(getattr(verbs, f"IBV_QPT_{kind.upper()}"), inline)
@@ -146,7 +149,7 @@ class Endpoint(Queues):
         # Work requests are made once: building one costs more than posting it.
         self._receives = [
             verbs.RecvWR(wr_id=slot, num_sge=1, sg=[self._element(self.slot_offset(slot), size + self._header)])
-            for slot in range(_SLOTS)
+            for slot in range(self.slots)
         ]
         self._sends: dict[tuple[int, bool], Any] = {}
 
@@ -168,7 +171,7 @@ class Endpoint(Queues):
             wanted.min_rnr_timer = path.min_rnr_timer
             wanted.max_rd_atomic = wanted.max_dest_rd_atomic = path.rd_atomic
         self.qp.to_rts(wanted)
-        for slot in range(_SLOTS):
+        for slot in range(self.slots):
             self.post_receive(slot)
         return path
 

@@ -6,6 +6,7 @@ from typing import Literal, Optional
 from ..facts.model import Device, Gid, Port
 
 LARGE_REGION_BYTES = 32 << 20
+DAMAGED, SILENT, LOSSY = "payload damaged", "silence", "loss"  # How the details of these failures begin.
 NO_ECHO = "the join worked, but no message to the group came back"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 
-from .model import ProbeError
+from .model import DAMAGED, ProbeError
 
 PING, PONG = 0, 1
 _HEADER = 4
@@ -22,12 +22,16 @@ class Payloads:
         start = label * 7 % _SPREAD
         return (label.to_bytes(_HEADER, "little") + self._pool[start : start + size])[:size]
 
+    @staticmethod
+    def number_of(message: bytes) -> int:
+        return int.from_bytes(message[:_HEADER], "little") // 2
+
 
 def compare(received: bytes, sent: bytes, what: str) -> None:
     """Raise unless a payload arrived as it was sent."""
     if len(received) != len(sent):
-        raise ProbeError(f"payload damaged: {what} has {len(received)} bytes, not {len(sent)}")
+        raise ProbeError(f"{DAMAGED}: {what} has {len(received)} bytes, not {len(sent)}")
     if received != sent:
         wrong = [at for at in range(len(sent)) if received[at] != sent[at]]
         first = f"byte {wrong[0]} is {received[wrong[0]]:#04x}, not {sent[wrong[0]]:#04x}"
-        raise ProbeError(f"payload damaged: {what} differs in {len(wrong)} of {len(sent)} bytes; {first}")
+        raise ProbeError(f"{DAMAGED}: {what} differs in {len(wrong)} of {len(sent)} bytes; {first}")

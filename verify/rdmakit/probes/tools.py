@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import programs
-from .model import Outcome, ProbeError, Target, UnlistedError, UnsupportedError, UntestedError
+from .model import DAMAGED, Outcome, ProbeError, Target, UnlistedError, UnsupportedError, UntestedError
 
 TOOLS = {"rc": "ibv_rc_pingpong", "uc": "ibv_uc_pingpong", "ud": "ibv_ud_pingpong", "rdma_cm": "rping"}
 
@@ -65,7 +65,7 @@ def command(probe: str, target: Target, port: int, server: str | None = None) ->
 def _judge(probe: str, target: Target, code: int | None, output: str) -> str:
     said = "; ".join(line.strip() for line in output.splitlines() if line.strip() and " address: " not in line)[-300:]
     if "invalid data" in output or "data mismatch" in output:
-        raise ProbeError(f"payload damaged: {said}")
+        raise ProbeError(f"{DAMAGED}: {said}")
     if code == 0:
         return f"{target.exchanges} exchange{'s' * (target.exchanges > 1)}"
     if "No IB devices found" in output or f"IB device {target.device.name} not found" in output:
@@ -76,10 +76,10 @@ def _judge(probe: str, target: Target, code: int | None, output: str) -> str:
 
 
 @contextmanager
-def serving(probe: str, target: Target, port: int) -> Iterator[subprocess.Popen[str]]:
-    """Run the server for as long as the block lasts."""
+def running(words: list[str]) -> Iterator[subprocess.Popen[str]]:
+    """Run a server for as long as the block lasts."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command(probe, target, port), **pipes, text=True, errors="replace") as server:  # type: ignore[call-overload]
+    with subprocess.Popen(words, **pipes, text=True, errors="replace") as server:  # type: ignore[call-overload]
         try:
             yield server
         finally:
@@ -109,7 +109,7 @@ def call(probe: str, target: Target, port: int, address: str, server: subprocess
 
 def loop_back(probe: str, target: Target) -> str:
     port = free_port()
-    with serving(probe, target, port) as server:
+    with running(command(probe, target, port)) as server:
         moved = call(probe, target, port, "127.0.0.1", server)
         return moved if probe == "rdma_cm" else finish(probe, target, server)  # rping's client checks the data.
 

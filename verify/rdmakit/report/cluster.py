@@ -39,7 +39,7 @@ def as_text(summary: Summary, colour: bool = False) -> str:
 
 def as_json(summary: Summary) -> str:
     nodes = {
-        host: {"verdict": summary.verdicts[host], **records.dump((node.check and node.check.profile) or {})}
+        host: {"verdict": summary.verdicts[host], **records.dump(node.profile or {})}
         for host, node in summary.nodes.items()
     }
     return json.dumps({**as_document(summary.result), "nodes": nodes}, indent=1) + "\n"

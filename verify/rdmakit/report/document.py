@@ -69,14 +69,25 @@ def from_document(document: dict[str, Any]) -> Result:
 
 
 def _is_sound(result: Result) -> bool:
-    texts = [result.host, result.time]
+    texts = [result.host, result.time, *result.not_tested]
     for found in result.findings:
         texts += [found.status, found.check, found.subject, found.observed, found.cause, found.fix, *found.hosts]
-    marks = {view.PASSED, view.FAILED, view.UNKNOWN, view.UNTESTED, view.UNUSABLE}
     seen = result.view or view.View((), ())
     return all(isinstance(text, str) for text in texts) and all(
-        len(port.marks) == len(port.partners) == len(seen.peers) and marks.issuperset(port.marks) for port in seen.ports
+        len(port.marks) == len(port.partners) == len(seen.peers) and view.MARKS.issuperset(port.marks)
+        for port in seen.ports
     )
+
+
+def sound_result(document: Any) -> Result:
+    """Return the result in a document from elsewhere, or raise ValueError."""
+    try:
+        result = from_document(document)
+    except (InputError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(str(error)) from error
+    if not _is_sound(result):
+        raise ValueError("a field has the wrong type or length")
+    return result
 
 
 def read_result(path: str) -> Result:
@@ -87,9 +98,6 @@ def read_result(path: str) -> Result:
     if document.get("schema") != SCHEMA:
         raise InputError(f"{path} has format version {document.get('schema')!r}; this rdmakit reads version {SCHEMA}")
     try:
-        result = from_document(document)
-    except (InputError, KeyError, TypeError, AttributeError) as error:
+        return sound_result(document)
+    except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from error
-    if not _is_sound(result):
-        raise InputError(f"{path} is damaged: a field has the wrong type or length")
-    return result

@@ -8,8 +8,9 @@ import struct
 import zlib
 from collections.abc import Iterable
 
+from ..cluster import speed
 from ..cluster.summary import Summary
-from ..cluster.view import FAILED, PASSED, UNKNOWN, UNTESTED, UNUSABLE
+from ..cluster.view import FAILED, FAILURES, PASSED, PEER_UNUSABLE, UNKNOWN, UNTESTED, UNUSABLE
 from ..findings import Finding
 from .cluster import headline
 from .text import VERDICT_WORDS, printable, some_names
@@ -23,6 +24,7 @@ _CELLS = {
     FAILED: ("failed", "b2182b"),
 }
 _RANKS = {mark: rank for rank, mark in enumerate(_CELLS)}
+_RANKS.update(dict.fromkeys(FAILURES, _RANKS[FAILED]), **{PEER_UNUSABLE: _RANKS[UNUSABLE]})
 _MOST_CELLS = 128
 _MOST_LABELS = 32
 _SIDE = 640
@@ -94,11 +96,13 @@ def _heat_map(summary: Summary) -> str:
 def _node(summary: Summary, host: str) -> str:
     check, verdict = summary.nodes[host].check, summary.verdicts[host]
     own = [found for found in (check.findings if check else ()) if found.status in ("fail", "warn", "unknown")]
-    profile = check and check.profile
+    profile = summary.nodes[host].profile
     lines = [f"Checked at {check.time}"] if check else ["It left no check."]
     if profile:
         lines += [f"{name}: {value}" for name, value in profile.traits.items()]
         lines += [f"export {name}={value}" for name, value in profile.settings.items()]
+    ports = summary.views[host].ports if host in summary.views else ()
+    lines += [f"{port.name}: {speed.in_words(port.speed)}" for port in ports if port.speed]
     detail = "\n".join(map(_text, lines))
     return (
         f'<details><summary>{_text(host)} <span class="{verdict}">{verdict}</span></summary>'
@@ -119,6 +123,7 @@ def as_html(summary: Summary) -> str:
             f"<title>RDMA: {VERDICT_WORDS[result.verdict]}</title><style>{_STYLE}</style>",
             f'<h1 class="{result.verdict}">Cluster: {VERDICT_WORDS[result.verdict]}</h1>',
             f"<p>{headline(summary)}. {result.time}</p>",
+            *(f"<p>Not tested: {_text(words)}.</p>" for words in result.not_tested),
             f"<h2>Root causes</h2>{_table(found for found in faults if found.layer != 'drift')}",
             f"<h2>Pairs</h2>{_heat_map(summary) if summary.views else '<p>Not tested.</p>'}",
             f"<h2>Drift</h2>{_table(found for found in faults if found.layer == 'drift')}",

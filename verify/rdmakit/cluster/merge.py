@@ -1,0 +1,54 @@
+"""Brings the nodes' results to the first live host, for a run that has no controller."""
+
+from __future__ import annotations
+
+import json
+import socket
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from ..findings import Result
+from ..report.document import as_document, sound_result
+from .channel import Channel, PeerLostError
+from .rendezvous import Meeting
+from .summary import NodeResults, about_itself
+
+_ANSWER_SECONDS = 300  # For the collector to judge and print.
+
+
+def _slim(result: Result) -> str:
+    """The view says how the pairs fared, so only what a node found about itself has to travel."""
+    return json.dumps(as_document(replace(result, findings=tuple(about_itself(result)))))
+
+
+def merge(
+    meeting: Meeting,
+    links: Mapping[int, socket.socket],
+    own: Result,
+    seconds: float,
+    report: Callable[[dict[str, NodeResults]], int],
+) -> int | None:
+    """Return the cluster's exit code, which `report` gives on one host, or None if no collector answered.
+
+    `seconds` is how much longer than this node another may need.
+    """
+    channels = {peer: Channel(link) for peer, link in links.items()}
+    for peer in sorted(peer for peer in channels if peer < meeting.index):
+        with suppress(PeerLostError):
+            channels[peer].send(_slim(own))
+            return channels[peer].receive(int, time.monotonic() + 2 * seconds + _ANSWER_SECONDS)
+    later = {peer: channel for peer, channel in channels.items() if peer > meeting.index}
+    if not later:
+        return None
+    nodes, deadline = dict.fromkeys(meeting.hosts, NodeResults()), time.monotonic() + seconds
+    nodes[own.host] = NodeResults(mesh=own)
+    for peer, channel in later.items():
+        with suppress(PeerLostError, ValueError):
+            nodes[meeting.hosts[peer]] = NodeResults(mesh=sound_result(json.loads(channel.receive(str, deadline))))
+    code = report(nodes)
+    for channel in later.values():
+        with suppress(PeerLostError):
+            channel.send(code)
+    return code

@@ -1,0 +1,107 @@
+"""What a node brings to the mesh: its ports, how fast they should be, and why some cannot work."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+
+from ..checks import engine, pci, traffic
+from ..checks.case import Case
+from ..examine import probe, target
+from ..facts.model import Device, PciFunction, Port
+from ..knowledge.drivers import PEER_MEMORY_MODULES
+from ..probes.model import Target
+from ..probes.path import gid_address, is_roce
+from ..probes.perftest import Placement
+from .rails import Greeting, Offer, Source
+
+_MOST_SOURCES = 16
+_LOOPBACK_SECONDS = 40
+_PCIE_PAYLOAD = 0.85  # The share of a PCIe link that its packets' headers leave.
+_NVIDIA = "10de"
+# Probe between nodes -> the loopback probe that has the same needs.
+_NEEDS_AS = {"delivery": "ud", **{name: name for name in ("rc", "sizes", "uc", "ud", "rdma_cm", "multicast")}}
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """The greeting goes to the peers. The rest stays here."""
+
+    greeting: Greeting
+    targets: dict[str, Target]
+    places: dict[str, Placement]
+    expected: frozenset[str]
+
+
+def _function(case: Case, device: Device) -> PciFunction | None:
+    return next((function for function in case.facts.pci or () if function.address == device.pci), None)
+
+
+def attainable(case: Case, device: Device, port: Port) -> float | None:
+    """Return the Gb/s that a port's wire and PCIe link can both carry. A software device has no such figure."""
+    netdev, function = case.facts.network.netdev(port.netdev), _function(case, device)
+    rate = pci.data_rate(port, port.rate or 0)
+    if port.link_layer == "Ethernet":
+        rate = (netdev.speed or 0) / 1000 if netdev else 0
+    if function and function.speed and function.width and not (netdev and netdev.slaves):
+        rate = min(rate, pci.capacity(function.speed, function.width) * _PCIE_PAYLOAD)
+    return rate if rate > 0 and not device.soft else None
+
+
+def placement(case: Case, device: Device) -> Placement:
+    """Return the adapter's CPUs and, where the node can do GPUDirect, the options for the nearest GPU."""
+    adapter = _function(case, device)
+    if adapter is None:
+        return Placement()
+    gpus = [function for function in case.facts.pci or () if function.gpu and function.driver in ("nvidia", "amdgpu")]
+    gpu = max(gpus, key=lambda gpu: len(set(gpu.bridges) & set(adapter.bridges)), default=None)
+    options: tuple[str, ...] = ()
+    if gpu is None or not set(gpu.bridges) & set(adapter.bridges):
+        pass  # By way of the CPU, GPU memory is far slower than the wire.
+    elif gpu.vendor != _NVIDIA:
+        options = (f"--use_rocm={gpus.index(gpu)}",)
+    elif any(case.facts.module(name).loaded for name in PEER_MEMORY_MODULES):
+        options = (f"--use_cuda_bus_id={gpu.address}",)
+    elif "Open Kernel Module" in (case.facts.system.gpu_driver or ""):
+        options = (f"--use_cuda_bus_id={gpu.address}", "--use_cuda_dmabuf")
+    return Placement(adapter.cpus or "", options)
+
+
+def _probes(case: Case, device: Device, port: Port, level: str) -> tuple[str, ...]:
+    probes = tuple(name for name, like in _NEEDS_AS.items() if not traffic.why_not(case, device, port, like))
+    return probes if level == "full" else tuple(name for name in probes if name != "delivery")[:1]
+
+
+def contribution(case: Case, level: str) -> Contribution:
+    """Offer the ports that count. One that cannot work is offered too, with its root cause."""
+    case = replace(case, level="passive")
+    findings, broken = engine.assess(case)
+    if any(finding.status == "fail" for finding in findings):  # Loopback traffic may prove a rule wrong.
+        case = probe(replace(case, level="quick"), time.monotonic() + _LOOPBACK_SECONDS)
+        findings, broken = engine.assess(case)
+    causes = {(finding.check, finding.subject): finding for finding in findings}
+    prefixes = {
+        found.address: found.prefix for netdev in case.facts.network.netdevs for found in netdev.addresses or ()
+    }
+    offers, targets, places = [], {}, {}
+    for device, port in case.ports:
+        if case.counts(port.name):
+            needs = (*traffic.needs_of(device, port), "pyverbs", f"traffic:{port.name}", f"firewall:{port.name}")
+            roots = [causes[root] for label in needs for root in broken.get(label, ()) if root in causes]
+            probes = _probes(case, device, port, level)
+            gids = case.gids(device, port)[:_MOST_SOURCES] if is_roce(device, port) else []
+            sources = tuple(Source(gid, prefixes.get(gid_address(gid))) for gid in gids)
+            offer = Offer(port.name, port.link_layer, case.wanted(port).rail, probes, sources)
+            if roots:
+                offer = replace(offer, problem=roots[0].cause, required=roots[0].status == "fail")
+            offers.append(replace(offer, gbps=attainable(case, device, port)))
+            targets[port.name] = target(replace(case, level="full"), device, port, probes)
+            places[port.name] = placement(case, device)
+    missing = [finding.cause for finding in findings if finding.status == "fail" and finding.layer in ("pci", "device")]
+    for wanted in case.expected.values():
+        if wanted.name not in targets:
+            offers.append(
+                Offer(wanted.name, wanted.link_layer, wanted.rail, problem=next(iter(missing), "It does not exist."))
+            )
+    greeting = Greeting(tuple(offers), "" if offers else next(iter(missing), "It has no RDMA port."))
+    return Contribution(greeting, targets, places, frozenset(case.expected))

@@ -1,0 +1,82 @@
+"""Bandwidth and latency between two ports, measured by perftest."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Optional
+
+from .. import programs
+from .model import ProbeError, Target, UntestedError
+from .path import is_roce
+
+BANDWIDTH, LATENCY = "ib_write_bw", "ib_send_lat"
+SECONDS = 30
+
+# One queue pair may not fill a 400G link. A run of 3 s counts only its middle second.
+_LOAD = {
+    BANDWIDTH: ("-s", "65536", "-q", "4", "-t", "16", "-D", "3", "-f", "1", "--report_gbits"),
+    LATENCY: ("-s", "8", "-n", "200"),
+}
+_COLUMN = {BANDWIDTH: 3, LATENCY: 4}  # "BW average", and "t_typical", the median.
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a port's traffic should run from."""
+
+    cpus: str = ""  # Those of the adapter's NUMA node, as sysfs lists them.
+    gpu_options: tuple[str, ...] = ()
+
+
+@cache
+def _help() -> str:
+    return "".join(programs.run([BANDWIDTH, "--help"], SECONDS)[1:])
+
+
+def gpu_options(placement: Placement, help_text: Optional[str] = None) -> tuple[str, ...]:
+    """Return the options for GPU memory, if this build of perftest has them all."""
+    known = (_help() if help_text is None else help_text) if placement.gpu_options else ""
+    return placement.gpu_options if all(word.partition("=")[0] in known for word in placement.gpu_options) else ()
+
+
+def pin(placement: Placement, allowed: set[int]) -> None:
+    """Run on the adapter's NUMA node, as far as the caller's own CPUs allow. Memory is taken where it is first used."""
+    spans = re.findall(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", placement.cpus)
+    near = {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
+    with suppress(OSError):
+        os.sched_setaffinity(0, near & allowed or allowed)
+
+
+def command(tool: str, target: Target, port: int, gpu: tuple[str, ...] = ()) -> list[str]:
+    """Return the server's command. The client's has the server's address as well."""
+    path = programs.find(tool)
+    if path is None:
+        raise UntestedError(f"{tool} is not installed; it is in the package perftest")
+    words = [path, "-d", target.device.name, "-i", str(target.port.number), "-p", str(port), "-F", *_LOAD[tool]]
+    words += ["-S", str(target.service_level), f"--tclass={target.traffic_class}"]
+    if target.gid and is_roce(target.device, target.port):
+        words += ["-x", str(target.gid.index)]
+    return words + list(gpu if tool == BANDWIDTH else ())
+
+
+def figure(tool: str, output: str) -> Optional[float]:
+    """Return the Gb/s or the microseconds in a client's output."""
+    row = re.search(r"(?m)^ *#bytes .*\n(?:[^0-9 ].*\n)*((?:[ \t]+[0-9.]+){5,})", output)
+    return float(row[1].split()[_COLUMN[tool]]) if row else None
+
+
+def call(tool: str, words: list[str]) -> Optional[float]:
+    """Run the client, again while the server is still starting. Return None if it does not finish."""
+    deadline = time.monotonic() + SECONDS
+    while True:
+        code, output, errors = programs.run(words, deadline - time.monotonic())
+        if code is None:
+            return None
+        if code == 0 and (found := figure(tool, output)) is not None:
+            return found
+        if "Couldn't connect" not in output + errors or time.monotonic() > deadline - SECONDS / 2:
+            raise ProbeError(f"{tool} failed: {' '.join((errors or output).split())[-300:]}")
+        time.sleep(0.2)
