@@ -21,6 +21,7 @@ bench: setup
 	scripts/install-debian-packages $(SIMULATOR)
 	PYTHONPATH=tests "$(BIN)/python" benchmarks/fabric.py
 	PYTHONPATH=tests "$(BIN)/python" benchmarks/report.py
+	PYTHONPATH=tests "$(BIN)/python" benchmarks/mesh.py
 
 unit: .venv/ready
 	"$(BIN)/pytest" -m "not slow" tests/unit tests/fabric

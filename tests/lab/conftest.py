@@ -29,10 +29,7 @@ def labs(lab_folder):
         for other in made.values():
             if other is not lab:
                 other("down")
-        if not (lab.home / "saved/bare").exists():
-            lab("up", *(system or ("--suite", suite)), "--nodes", nodes, "--rails", rails)
-            lab("save", "bare")
-        return lab
+        return lab.boot(*(system or ("--suite", suite)), "--nodes", nodes, "--rails", rails)
 
     try:
         yield get

@@ -96,7 +96,10 @@ def test_healthy_nodes_pass_bandwidth(four):
 
 
 def test_a_node_that_dies_during_the_run_is_unknown_and_the_next_host_reports(four):
-    die = "(until rdma resource show qp | grep -q python; do sleep 0.2; done; echo o >/proc/sysrq-trigger) & "
+    die = (
+        "(until rdma resource show qp | grep -q rdmakit; do sleep 0.2; done; "
+        "echo o >/proc/sysrq-trigger) >/dev/null 2>&1 & "
+    )
     with ThreadPoolExecutor(1) as pool:
         pool.submit(four.ssh, "n1", die + MESH)
         report = merged(four, nodes=NODES[1:])

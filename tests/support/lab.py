@@ -7,8 +7,10 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,7 +92,7 @@ class Lab:
         return testinfra.get_host(f"ssh://{name}?controlpersist=0&timeout=60", ssh_config=str(self.home / "ssh_config"))
 
     def ssh(self, node, script, stdin=""):
-        return run(BIN / "rdmalab", "ssh", node, "--", script, env=self.env, stdin=stdin, timeout=1500)
+        return run("ssh", "-F", self.home / "ssh_config", node, "--", script, stdin=stdin, timeout=1500)
 
     def sh(self, node, script, stdin=""):
         return succeed(BIN / "rdmalab", "ssh", node, "--", f"set -e; {script}", env=self.env, stdin=stdin, timeout=1500)
@@ -113,6 +115,12 @@ class Lab:
             make(self)
             self("save", name)
         self("restore", name)
+        return self
+
+    def boot(self, *options):
+        if not (self.home / "saved/bare").exists():
+            self("up", *options)
+            self("save", "bare")
         return self
 
     def installed(self):
@@ -171,3 +179,14 @@ class Lab:
         return self.sh(
             node, f"{files} | sort; cut -d' ' -f1 /proc/modules | grep -E 'ib_|rdma' | sort; pgrep -c python3 || true"
         )
+
+
+@contextmanager
+def kept_or_new(nodes, rails=1):
+    """Yield an installed lab for a benchmark: the one in RDMAKIT_TEST_LAB, or one in a temporary folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        lab = Lab(Path(os.environ.get("RDMAKIT_TEST_LAB", scratch)) / f"bookworm-{nodes}x{rails}")
+        try:
+            yield lab.boot("--nodes", nodes, "--rails", rails).installed()
+        finally:
+            lab("down")

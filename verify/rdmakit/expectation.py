@@ -2,11 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Optional, Union
 
 from . import files, records
 from .errors import InputError
+from .frozen import frozen
 
 DEFAULT_PATH = "/etc/rdmakit/expect.json"
 SIZE_LIMIT = files.MIB
@@ -19,7 +20,7 @@ UNIT_NAME = r"\w[\w:.@\\-]{0,254}"
 MODULE_NAME = r"\w[\w-]{0,63}"
 
 
-@dataclass(frozen=True)
+@frozen
 class ExpectedPort:
     """A port that must work."""
 
@@ -42,7 +43,7 @@ class ExpectedPort:
         return f"{self.device}:{self.port}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Waiver:
     """Turns one failure into a visible warning, up to and including a day."""
 
@@ -52,7 +53,7 @@ class Waiver:
     expires: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Expectation:
     """The whole file."""
 

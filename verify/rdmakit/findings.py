@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from .cluster.view import Profile, View
+from .frozen import frozen
 
 Status = Literal["pass", "warn", "fail", "blocked", "skip", "unknown"]
 Verdict = Literal["ready", "not-ready", "unknown"]
@@ -19,7 +20,7 @@ def now() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     """One check's answer about one subject. `fail` is kept for root causes; what follows from one is `blocked`."""
 
@@ -46,7 +47,7 @@ class Finding:
         return self.check.partition(".")[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     """All findings of one command on one host."""
 

@@ -12,7 +12,7 @@ import shlex
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Optional, Union
 
@@ -24,6 +24,7 @@ from .facts.gather import gather
 from .facts.model import Facts, Unit
 from .facts.tree import Tree
 from .facts.units import SANDBOX_SETTINGS
+from .frozen import frozen
 from .probes.model import Probed
 
 _UNSET = ("", "~", "no", "default", "[unprintable]", "2147483646")
@@ -44,7 +45,7 @@ answer(request)
 """
 
 
-@dataclass(frozen=True)
+@frozen
 class _Request:
     expectation: Expectation
     level: str
@@ -53,7 +54,7 @@ class _Request:
     seconds: float
 
 
-@dataclass(frozen=True)
+@frozen
 class _View:
     facts: Facts
     probed: Probed

@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from ..expectation import Expectation, ExpectedPort, is_ignored
 from ..facts.model import Device, Facts, Gid, Port
 from ..findings import now
+from ..frozen import frozen
 from ..knowledge.systems import family_of, package_names
 from ..probes.model import Probed
 from ..probes.path import ip_address, usable_gids
 
 
-@dataclass(frozen=True)
+@frozen
 class Case:
     """One node, as one identity sees it."""
 
     facts: Facts
-    expectation: Expectation = Expectation()  # noqa: RUF009
+    expectation: Expectation = Expectation()
     level: str = "passive"
     source: str = "live"
     captured: bool = False  # The facts are from a captured tree, in which a missing file proves nothing.
-    probed: Probed = Probed()  # noqa: RUF009
+    probed: Probed = Probed()
     selection: tuple[str, ...] = ()  # The --device arguments.
     baseline: Facts | None = None  # An earlier snapshot of this node, against which counters may have grown.
     workload: str = ""  # `user NAME` or `unit NAME`, if the facts and probes are that identity's.

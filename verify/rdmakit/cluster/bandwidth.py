@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator, Iterator, Mapping
-from dataclasses import dataclass
 
+from ..frozen import frozen
 from ..probes import perftest, tools
 from ..probes.model import Target, UnsupportedError
 from ..probes.perftest import BANDWIDTH, LATENCY, Placement
@@ -16,7 +16,7 @@ from .rails import Greeting
 from .session import rails
 
 
-@dataclass(frozen=True)
+@frozen
 class Measurement:
     """One rail to one peer. A run that did not finish has the figure 0."""
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Optional
 
+from ..frozen import frozen
 from ..probes.model import Outcome
 from ..probes.path import Handle
 from ..probes.worker import attempt
 from .channel import Channel
 
 
-@dataclass(frozen=True)
+@frozen
 class Word:
     """What one side tells the other at a step."""
 
@@ -21,7 +21,7 @@ class Word:
     figure: float = 0.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     """How one side's part of a step went."""
 
@@ -29,7 +29,7 @@ class Step:
     word: Optional[Word] = None  # None after the last step.
 
 
-@dataclass(frozen=True)
+@frozen
 class Crossing:
     """One probe between two ports, as both ends saw it."""
 

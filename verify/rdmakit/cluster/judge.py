@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..findings import Finding, Status
+from ..frozen import frozen
 from ..isolation import Harvest
 from ..probes.model import DAMAGED, LOSSY, SILENT
 from . import view
@@ -21,7 +22,7 @@ _MOST_FAULTS_IN_FULL = 64
 _MARK_OF_PROBE = {"sizes": view.LARGE, "rdma_cm": view.NO_CM, "multicast": view.NO_MULTICAST}
 
 
-@dataclass(frozen=True)
+@frozen
 class Pair:
     """Two nodes, from the side of the first."""
 

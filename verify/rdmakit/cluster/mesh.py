@@ -5,11 +5,12 @@ from __future__ import annotations
 import socket
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from ..checks.case import Case
 from ..findings import Finding, Result
+from ..frozen import frozen
 from ..isolation import Harvest, as_they_end, run_jobs
 from ..probes import binding, perftest
 from . import drift, judge, session, view
@@ -28,7 +29,7 @@ Progress = Callable[[str], None]
 Job = Callable[[], Iterable[object]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Limits:
     """What each node may choose for itself."""
 
@@ -124,6 +125,7 @@ def run(case: Case, meeting: Meeting, limits: Limits, progress: Progress = lambd
     sampled = few_peers_of(meeting.index, len(hosts), plan.sample)
     progress(f"waiting for {len(peers)} peers")
     links, absent = join(meeting, time.monotonic() + limits.join_seconds)
+    met = time.monotonic()
     harvests = _traffic(meeting, links[Lane.TRAFFIC], own, limits.traffic_seconds, progress)
     findings: list[Finding] = []
     marks: dict[int, judge.Marks] = {}
@@ -150,5 +152,5 @@ def run(case: Case, meeting: Meeting, limits: Limits, progress: Progress = lambd
     result = Result(
         "mesh", host, plan.level, "live", judge.folded(findings, len(peers)), _not_tested(meeting, len(peers))
     )
-    seen = View(tuple(hosts[peer] for peer in marks), tuple(ports))
+    seen = View(tuple(hosts[peer] for peer in marks), tuple(ports), round(time.monotonic() - met, 2))
     return replace(result, view=seen, profile=drift.profile(case)), links[Lane.MERGE]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..checks import engine, pci, traffic
 from ..checks.case import Case
 from ..examine import probe, target
 from ..facts.model import Device, PciFunction, Port
+from ..frozen import frozen
 from ..knowledge.drivers import PEER_MEMORY_MODULES
 from ..probes.model import Target
 from ..probes.path import gid_address, is_roce
@@ -23,7 +24,7 @@ _NVIDIA = "10de"
 _NEEDS_AS = {"delivery": "ud", **{name: name for name in ("rc", "sizes", "uc", "ud", "rdma_cm", "multicast")}}
 
 
-@dataclass(frozen=True)
+@frozen
 class Contribution:
     """The greeting goes to the peers. The rest stays here."""
 

@@ -1,14 +1,14 @@
 """Which ports of two nodes belong together. Both sides get the same answer."""
 
 import ipaddress
-from dataclasses import dataclass
 from typing import Optional
 
 from ..facts.model import Gid
+from ..frozen import frozen
 from ..probes.path import gid_address, is_link_local
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     """A GID that a RoCE port can send from, with its subnet's prefix length."""
 
@@ -23,7 +23,7 @@ class Source:
         return ipaddress.ip_address(gid_address(other.gid)) in subnet
 
 
-@dataclass(frozen=True)
+@frozen
 class Offer:
     """A port that a node brings to the mesh."""
 
@@ -37,7 +37,7 @@ class Offer:
     gbps: Optional[float] = None  # What it should carry.
 
 
-@dataclass(frozen=True)
+@frozen
 class Greeting:
     """A node's ports, and why it has none that work if that is so."""
 

@@ -15,12 +15,13 @@ import selectors
 import socket
 import time
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
 from functools import partial
 from typing import Any
 
 from ..errors import InputError
+from ..frozen import frozen
 from ..isolation import run_jobs
 from .schedule import Plan, few_peers_of, leads, peers_of
 
@@ -48,7 +49,7 @@ class Lane(IntEnum):
     MERGE = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Meeting:
     """One run, as one node sees it."""
 
@@ -57,7 +58,7 @@ class Meeting:
     token: bytes = field(repr=False)
     port: int
     addresses: Mapping[str, str]
-    plan: Plan = Plan()  # noqa: RUF009
+    plan: Plan = Plan()
 
     def peers(self, lane: Lane) -> list[int]:
         count = len(self.hosts)

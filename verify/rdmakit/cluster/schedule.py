@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from ..frozen import frozen
 
 _SAMPLE_PEERS = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     """What all nodes of a run must agree on."""
 

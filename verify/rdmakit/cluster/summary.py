@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..facts.tree import natural
 from ..findings import Finding, Result, Verdict
+from ..frozen import frozen
 from . import drift, speed
 from .locate import locate
 from .view import PASSED, UNKNOWN, UNUSABLE, Profile, View
 
 
-@dataclass(frozen=True)
+@frozen
 class NodeResults:
     """What one node left. It may have left nothing."""
 
@@ -25,7 +26,7 @@ class NodeResults:
         return next((result.profile for result in (self.check, self.mesh) if result and result.profile), None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Summary:
     """The cluster's findings, each with the hosts that it is about."""
 

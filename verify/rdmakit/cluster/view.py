@@ -1,7 +1,9 @@
 """What a node's result carries for the cluster's report. A pair takes one character, so that all pairs fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
+
+from ..frozen import frozen
 
 PASSED, UNKNOWN, UNTESTED = ".", "?", "-"
 UNUSABLE, PEER_UNUSABLE = "p", "q"  # The port has a fault that its own node names.
@@ -34,7 +36,7 @@ SYMPTOMS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Speed:
     """A port's best figures over its peers, in Gb/s and microseconds."""
 
@@ -45,7 +47,7 @@ class Speed:
     gpu: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class PortView:
     """One port's traffic. The strings have a character for each of the node's peers."""
 
@@ -61,15 +63,16 @@ class PortView:
         return any(mark in self.marks for mark in FAILURES)
 
 
-@dataclass(frozen=True)
+@frozen
 class View:
     """A node's part of the matrix."""
 
     peers: tuple[str, ...]
     ports: tuple[PortView, ...]
+    seconds: float = 0.0  # From the meeting of the nodes to the end of their traffic.
 
 
-@dataclass(frozen=True)
+@frozen
 class Profile:
     """What should be the same on like nodes, and what applications need to be told."""
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ipaddress
 import json
 import uuid
-from dataclasses import dataclass
 
+from ..frozen import frozen
 from .settings import Interface
 
 MARK = "# Managed by rdmakit.\n"
@@ -18,7 +18,7 @@ PATTERNS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     """An interface, with what follows from the node and from the other interfaces."""
 

@@ -6,17 +6,17 @@ the next one finds that list, and closes the entry.
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Optional
 
 from .. import files, records
 from ..facts.tree import Tree
+from ..frozen import frozen
 from .packages import Database
 
 PATH = "/var/lib/rdmakit/packages.json"
 
 
-@dataclass(frozen=True)
+@frozen
 class Ledger:
     """The file's content."""
 
@@ -26,7 +26,7 @@ class Ledger:
     replaced: tuple[str, ...] = ()  # The node's own packages that a vendor's took the place of.
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     """The file's text before and after an install."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
+from ..frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Change:
     """A file that is not as its package delivered it."""
 

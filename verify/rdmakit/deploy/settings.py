@@ -2,13 +2,13 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass
 from typing import Optional
 
 from .. import expectation, records
 from ..errors import InputError
 from ..expectation import MODULE_NAME, UNIT_NAME, USER_NAME, Expectation
 from ..facts.model import UNLIMITED
+from ..frozen import frozen
 
 _GUID = "0x[0-9a-fA-F]{16}"
 _PCI_ADDRESS = r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
@@ -17,7 +17,7 @@ _INTERFACE = r"[A-Za-z0-9_][\w.-]{0,14}"
 _DEVICE = r"[A-Za-z0-9_][\w.-]{0,62}"
 
 
-@dataclass(frozen=True)
+@frozen
 class SoftDevice:
     """A software RDMA device on a network interface."""
 
@@ -26,7 +26,7 @@ class SoftDevice:
     netdev: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Interface:
     """An IPoIB or RoCE interface to set up."""
 
@@ -42,7 +42,7 @@ class Interface:
         return (match[1], int(match[2], 16)) if match else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Partition:
     """An InfiniBand partition."""
 
@@ -53,7 +53,7 @@ class Partition:
     limited: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     """What the node's side needs to know of the inventory."""
 

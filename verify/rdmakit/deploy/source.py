@@ -11,6 +11,7 @@ from typing import Optional
 from .. import files, records
 from ..facts.model import Facts
 from ..facts.tree import Tree
+from ..frozen import frozen
 from ..knowledge.systems import DEBIAN, Family, package_names, system_key
 from .backends import MARK
 from .packages import Database
@@ -20,7 +21,7 @@ from .stacks import SOURCE_MANIFEST, Choice
 _PYVERBS = "/usr/local/lib/rdma-core-python"  # As in the build script.
 
 
-@dataclass(frozen=True)
+@frozen
 class Manifest:
     """What the `overlay` module wrote down when it unpacked a build."""
 

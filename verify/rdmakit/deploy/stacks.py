@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from ..facts.tree import Tree
+from ..frozen import frozen
 from .packages import Database
 from .settings import Settings
 
@@ -21,7 +21,7 @@ _VENDORS = (
 _TITLES = {"efa": "AWS's EFA stack", "doca": "DOCA-OFED", "mlnx_ofed": "MLNX_OFED", "source": "a source build"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     """The stack that a node has, and the one that it has after the run."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import time
-from dataclasses import dataclass
 from typing import Any
 
 from .. import programs, records
@@ -16,6 +15,7 @@ from ..facts import managers, modules
 from ..facts.model import Facts
 from ..facts.system import kernel_release
 from ..facts.tree import Tree
+from ..frozen import frozen
 from . import settings as variables
 from .packages import Database
 from .settings import Settings
@@ -30,7 +30,7 @@ _SECONDS = 20
 _WAIT_SECONDS = 180
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     """What the role needs to know before it looks at the subnet."""
 

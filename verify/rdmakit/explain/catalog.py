@@ -5,13 +5,14 @@ A `match` maps a lower-case keyword to a pattern that the same line must fit too
 
 import json
 import pkgutil
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 
 from .. import records
+from ..frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Cause:
     """Something that can be wrong, and how a node shows it."""
 
@@ -23,7 +24,7 @@ class Cause:
     evidence: str = ""  # A function of evidence.py that decides instead.
 
 
-@dataclass(frozen=True)
+@frozen
 class Hint:
     """What a clue anywhere in the log adds to an entry."""
 
@@ -33,7 +34,7 @@ class Hint:
     causes: tuple[str, ...] = ()  # The only ones that fit it. With none, it is a remark.
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """One kind of message."""
 
@@ -56,7 +57,7 @@ class Entry:
     hints: tuple[Hint, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Catalog:
     """All that `explain` knows."""
 

@@ -6,9 +6,9 @@ import errno
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache
 
+from ..frozen import frozen
 from ..knowledge.verbs import CM_EVENTS, COMPLETION_STATUSES, completion_name, event_name, vendor_error
 from .catalog import load
 
@@ -18,7 +18,7 @@ _PRINTS_DECIMAL = re.compile(r"got completion|nccl|qp_idx")  # NCCL and Open MPI
 _ERRNO_BY_NAME = {name.lower(): number for number, name in errno.errorcode.items()}
 
 
-@dataclass(frozen=True)
+@frozen
 class Numbers:
     """What a line states. A vendor_err whose base is not known has two readings, hex first."""
 

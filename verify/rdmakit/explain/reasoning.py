@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from shlex import quote
 
 from ..checks import engine
 from ..checks.case import Case
 from ..findings import Finding
+from ..frozen import frozen
 from . import names
 from .catalog import Entry, Hint, load
 from .evidence import weigh
@@ -18,7 +19,7 @@ _ORDER = ("confirmed", "possible", "ruled-out")
 _MOST_MESH_HOSTS = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Judged:
     """A cause with its state."""
 
@@ -29,7 +30,7 @@ class Judged:
     fix: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Match:
     """One kind of message, explained."""
 
@@ -40,7 +41,7 @@ class Match:
     next: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Explanation:
     """All that `explain` says."""
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
+from ..frozen import frozen
 from . import keywords, names, numbers
 from .catalog import Catalog, Entry, load
 from .stream import Block
@@ -16,7 +17,7 @@ _LINES_READ_CLOSELY = 2000  # For each entry. Later ones are only counted.
 _EXAMPLE_LENGTH = 300
 
 
-@dataclass(frozen=True)
+@frozen
 class Sighting:
     """All lines of one entry."""
 
@@ -30,7 +31,7 @@ class Sighting:
     devices: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Log:
     """What a log holds."""
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 from ..checks.case import Case
 from ..findings import Finding
+from ..frozen import frozen
 
 State = Literal["confirmed", "possible", "ruled-out"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Ruling:
     """What is known about one cause. Without a fix, the catalog's is shown."""
 
@@ -20,7 +20,7 @@ class Ruling:
     fix: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Scene:
     """A node, and what the log says about one message."""
 

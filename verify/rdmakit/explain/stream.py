@@ -7,11 +7,11 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import IO, Any
 
 from ..errors import InputError
 from ..files import TERMINAL_CODES, encoding_of
+from ..frozen import frozen
 
 CHUNK = 1 << 18
 REACH = 1000  # How far from its keyword a message is read in a very long line.
@@ -32,7 +32,7 @@ _CONTROLS = bytes([*range(9), *range(11, 32), 127])
 _TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
 
 
-@dataclass(frozen=True)
+@frozen
 class Block:
     """Whole lines, or a piece of an endless one. Text outside `start` to `end` is context that others own."""
 

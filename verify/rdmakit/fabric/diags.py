@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from .. import programs
+from ..frozen import frozen
 
 SECONDS = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalPort:
     """A port as ibstat shows it."""
 
@@ -30,7 +30,7 @@ class LocalPort:
         return ["-C", self.device, "-P", self.number]
 
 
-@dataclass(frozen=True)
+@frozen
 class Manager:
     """A subnet manager's answer."""
 

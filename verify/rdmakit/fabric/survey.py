@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from .. import programs
 from ..errors import InputError
 from ..facts import devices
 from ..facts.tree import Tree
+from ..frozen import frozen
 from . import diags, topology
 from .diags import LocalPort, Manager
 from .topology import Topology
@@ -28,7 +29,7 @@ CABLE_COUNTERS = {
 _SCAN_SECONDS = 300
 
 
-@dataclass(frozen=True)
+@frozen
 class Subnet:
     """What one port sees of its subnet. None stands for what could not be read."""
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from .. import files
 from ..errors import InputError
+from ..frozen import frozen
 
 LANE_GBITS = {"SDR": 2.5, "DDR": 5, "QDR": 10, "FDR10": 10.3, "FDR": 14, "EDR": 25, "HDR": 50, "NDR": 100, "XDR": 200}
 
@@ -22,7 +23,7 @@ _NAMELESS = re.compile(r"^localhost\b|^\S*$|Mellanox Technologies|ConnectX")
 End = tuple[str, int]  # A node's GUID, and a port number.
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     """A switch, an adapter or a router."""
 
@@ -40,7 +41,7 @@ class Node:
         return self.description.split()[0] if self.is_adapter and not _NAMELESS.search(self.description) else ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Cable:
     """A link, with its ends in sorted order."""
 

@@ -3,9 +3,10 @@
 Snapshots store these records, so a new field needs a default and no field may be renamed.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Optional
 
+from ..frozen import frozen
 from ..knowledge.drivers import DRIVERS, IWARP_LACKS
 
 UNLIMITED = -1
@@ -16,7 +17,7 @@ def is_below(limit: int, wanted: int) -> bool:
     return limit != UNLIMITED and (wanted == UNLIMITED or limit < wanted)
 
 
-@dataclass(frozen=True)
+@frozen
 class System:
     """The operating system, and how much of it this process sees."""
 
@@ -35,7 +36,7 @@ class System:
     verbs_package: Optional[str] = None  # The version of libibverbs' package. Read only under a vendor's modules.
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     """A line of a configuration file. Number 0 stands for the kernel's command line."""
 
@@ -44,7 +45,7 @@ class Line:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Module:
     """A kernel module."""
 
@@ -61,7 +62,7 @@ class Module:
     at_boot: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class DeviceNode:
     """A file in /dev/infiniband."""
 
@@ -74,7 +75,7 @@ class DeviceNode:
     user_error: Optional[str] = None  # The same for an unprivileged user.
 
 
-@dataclass(frozen=True)
+@frozen
 class Gid:
     """An entry of a port's GID table."""
 
@@ -84,7 +85,7 @@ class Gid:
     netdev: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class PKey:
     """An entry of a port's P_Key table."""
 
@@ -92,7 +93,7 @@ class PKey:
     value: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Port:
     """A port of an RDMA device."""
 
@@ -130,7 +131,7 @@ class Port:
         return "0x" + first.replace(":", "")[16:] if first else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Device:
     """An RDMA device."""
 
@@ -161,7 +162,7 @@ class Device:
         return (known is not None and feature in known.lacks) or (self.iwarp and feature in IWARP_LACKS)
 
 
-@dataclass(frozen=True)
+@frozen
 class PciFunction:
     """An adapter or a GPU on the PCI bus."""
 
@@ -183,7 +184,7 @@ class PciFunction:
     cpus: Optional[str] = None  # Those of its NUMA node, such as 0-15,32-47.
 
 
-@dataclass(frozen=True)
+@frozen
 class IpAddress:
     """An address of an interface."""
 
@@ -192,7 +193,7 @@ class IpAddress:
     leaves_by: Optional[str] = None  # The interface by which packets from it reach its own subnet.
 
 
-@dataclass(frozen=True)
+@frozen
 class Netdev:
     """A network interface."""
 
@@ -209,7 +210,7 @@ class Netdev:
     arp_filter: Optional[int] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Network:
     """Interfaces and routes."""
 
@@ -220,7 +221,7 @@ class Network:
         return next((netdev for netdev in self.netdevs if netdev.name == name), None)
 
 
-@dataclass(frozen=True)
+@frozen
 class SharedObject:
     """A library or provider file."""
 
@@ -231,7 +232,7 @@ class SharedObject:
     target: str = ""  # The file name that it links to, which for a library ends in rdma-core's release.
 
 
-@dataclass(frozen=True)
+@frozen
 class Library:
     """One of the stack's libraries, with every copy that the loader could find, its pick first."""
 
@@ -240,7 +241,7 @@ class Library:
     forced_by: str = ""  # The environment variable that decides the pick, if one does.
 
 
-@dataclass(frozen=True)
+@frozen
 class Provider:
     """A provider that a device of this node needs, as one libibverbs looks for it."""
 
@@ -251,7 +252,7 @@ class Provider:
     other_versions: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class VerbsBuild:
     """What is compiled into one copy of libibverbs, and what it finds there."""
 
@@ -265,7 +266,7 @@ class VerbsBuild:
     private: tuple[str, ...] = ()  # Configuration that ordinary users cannot read.
 
 
-@dataclass(frozen=True)
+@frozen
 class Stray:
     """An RDMA file in a place where it does not belong."""
 
@@ -275,7 +276,7 @@ class Stray:
     duplicate: bool = False  # A copy is already where it belongs.
 
 
-@dataclass(frozen=True)
+@frozen
 class Userspace:
     """Libraries and providers."""
 
@@ -288,7 +289,7 @@ class Userspace:
         return next((library for library in self.libraries if library.name == name), Library(name))
 
 
-@dataclass(frozen=True)
+@frozen
 class LimitRule:
     """A memlock line of pam_limits."""
 
@@ -298,7 +299,7 @@ class LimitRule:
     line: Line
 
 
-@dataclass(frozen=True)
+@frozen
 class Limits:
     """Memlock limits, in KiB."""
 
@@ -309,7 +310,7 @@ class Limits:
     exempt: bool = False  # This process has CAP_IPC_LOCK.
 
 
-@dataclass(frozen=True)
+@frozen
 class Unit:
     """A systemd unit that needs RDMA. Limits are in KiB."""
 
@@ -322,7 +323,7 @@ class Unit:
     problem: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Account:
     """A user who needs RDMA. Without a uid there is no such user."""
 
@@ -331,7 +332,7 @@ class Account:
     groups: dict[str, int] = field(default_factory=dict)  # The primary group comes first.
 
 
-@dataclass(frozen=True)
+@frozen
 class Manager:
     """A subnet manager process on this node."""
 
@@ -340,7 +341,7 @@ class Manager:
     guid: Optional[str] = None  # The port GUID on its command line, as 0x and 16 digits.
 
 
-@dataclass(frozen=True)
+@frozen
 class LogLine:
     """A line of the kernel's log that concerns RDMA or an RDMA port's link."""
 
@@ -348,7 +349,7 @@ class LogLine:
     age: Optional[float] = None  # Seconds before the facts were read.
 
 
-@dataclass(frozen=True)
+@frozen
 class FirewallTest:
     """One condition of a rule: a packet's field is among the values, or with `negated` is not."""
 
@@ -357,7 +358,7 @@ class FirewallTest:
     negated: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class FirewallRule:
     """A rule, reduced to what decides the fate of a RoCE packet."""
 
@@ -367,7 +368,7 @@ class FirewallRule:
     tests: tuple[FirewallTest, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class FirewallChain:
     """A chain of nftables or iptables. One without a hook is only jumped to."""
 
@@ -378,7 +379,7 @@ class FirewallChain:
     rules: tuple[FirewallRule, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Facts:
     """Everything that was read."""
 

@@ -75,19 +75,20 @@ def _signed(tree: Tree, path: str) -> bool | None:
         return None
 
 
-def _index_entry(index: str, name: str) -> list[str]:
-    """Return a module's path and those of its dependencies, as modules.dep lists them."""
-    for spelling in dict.fromkeys((name, name.replace("_", "-"))):
-        for match in re.finditer(rf"/{re.escape(spelling)}\.ko(?:\.\w+)?:(.*)", index):
-            start = index.rfind("\n", 0, match.start()) + 1
-            return [index[start : match.start(1) - 1], *match[1].split()]
-    return []
+def index_of(tree: Tree, kernel: str | None) -> dict[str, str] | None:
+    """Return the lines of a kernel's modules.dep by their modules' names."""
+    text = tree.text(f"/lib/modules/{kernel}/modules.dep", _INDEX_LIMIT)
+    if text is None:
+        return None
+    # One pass in C. A search for each module takes several times as long.
+    names = re.findall(r"(?m)^(?:[^:\n]*/)?([^/:.\n]*)", text.replace("-", "_"))
+    return dict(zip(reversed(names), reversed(text.split("\n"))))
 
 
 def read(tree: Tree, kernel: str | None, names: Iterable[str], *, signatures: bool = False) -> tuple[Module, ...]:
     """Read the named modules and all that they depend on."""
     folder = f"/lib/modules/{kernel}"
-    index = tree.text(f"{folder}/modules.dep", _INDEX_LIMIT)
+    index = index_of(tree, kernel)
     builtin = set(map(canonical, (tree.text(f"{folder}/modules.builtin") or "").split()))
     listing = tree.text("/proc/modules")
     loaded = None if listing is None else {line.partition(" ")[0]: line for line in listing.splitlines()}
@@ -99,7 +100,8 @@ def read(tree: Tree, kernel: str | None, names: Iterable[str], *, signatures: bo
         name = pending.pop()
         if name in found:
             continue
-        paths = [path if path.startswith("/") else f"{folder}/{path}" for path in _index_entry(index or "", name)]
+        listed = (index or {}).get(name, "").replace(":", " ").split()
+        paths = [path if path.startswith("/") else f"{folder}/{path}" for path in listed]
         in_sysfs = tree.exists(f"/sys/module/{name}")
         running = True if name in builtin or in_sysfs else None if loaded is None else name in loaded
         taints = "".join(re.findall(r"\((\w+)\)", (loaded or {}).get(name, "")))

@@ -1,16 +1,16 @@
 """What probes are asked to do, and what came of it."""
 
-from dataclasses import dataclass
 from typing import Literal, Optional
 
 from ..facts.model import Device, Gid, Port
+from ..frozen import frozen
 
 LARGE_REGION_BYTES = 32 << 20
 DAMAGED, SILENT, LOSSY = "payload damaged", "silence", "loss"  # How the details of these failures begin.
 NO_ECHO = "the join worked, but no message to the group came back"
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """A port to probe, and the source that its packets take."""
 
@@ -24,7 +24,7 @@ class Target:
     service_level: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     """How one probe on one port ended."""
 
@@ -37,7 +37,7 @@ class Outcome:
     via: str = "pyverbs"
 
 
-@dataclass(frozen=True)
+@frozen
 class Pyverbs:
     """How importing pyverbs went."""
 
@@ -45,7 +45,7 @@ class Pyverbs:
     detail: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Probed:
     """All that one run of probes found."""
 

@@ -4,10 +4,10 @@ rxe ignores most of these, so only this module's tests keep them right for real 
 """
 
 import os
-from dataclasses import dataclass
 from typing import Optional
 
 from ..facts.model import Device, Gid, Network, PKey, Port
+from ..frozen import frozen
 from .model import ProbeError, Target
 
 # With the top bit set a Q_Key is privileged.
@@ -17,7 +17,7 @@ _DEFAULT_PARTITION = 0x7FFF
 _IPV4_PREFIX = "0000:0000:0000:0000:0000:ffff:"
 
 
-@dataclass(frozen=True)
+@frozen
 class Address:
     """What one side tells the other about its port."""
 
@@ -28,7 +28,7 @@ class Address:
     pkeys: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Handle:
     """What a peer needs to reach a queue pair."""
 
@@ -37,7 +37,7 @@ class Handle:
     psn: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Path:
     """The attributes that lead from a local port to a remote one."""
 

@@ -4,26 +4,25 @@ import os
 import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from typing import Optional
 
 from .. import programs
+from ..frozen import frozen
 from .model import ProbeError, Target, UntestedError
 from .path import is_roce
 
 BANDWIDTH, LATENCY = "ib_write_bw", "ib_send_lat"
 SECONDS = 30
 
-# One queue pair may not fill a 400G link. A run of 3 s counts only its middle second.
-_LOAD = {
-    BANDWIDTH: ("-s", "65536", "-q", "4", "-t", "16", "-D", "3", "-f", "1", "--report_gbits"),
-    LATENCY: ("-s", "8", "-n", "200"),
-}
+# A run of 4 s counts only its middle two.
+_LOAD = {BANDWIDTH: ("-s", "65536", "-D", "4", "-f", "1", "--report_gbits"), LATENCY: ("-s", "8", "-n", "200")}
+# One queue pair may not fill a 400G link. Under that much in flight, a software device drops packets and stalls.
+_IN_FLIGHT = {False: ("-q", "4", "-t", "128"), True: ("-t", "2")}
 _COLUMN = {BANDWIDTH: 3, LATENCY: 4}  # "BW average", and "t_typical", the median.
 
 
-@dataclass(frozen=True)
+@frozen
 class Placement:
     """Where a port's traffic should run from."""
 
@@ -56,6 +55,7 @@ def command(tool: str, target: Target, port: int, gpu: tuple[str, ...] = ()) -> 
     if path is None:
         raise UntestedError(f"{tool} is not installed; it is in the package perftest")
     words = [path, "-d", target.device.name, "-i", str(target.port.number), "-p", str(port), "-F", *_LOAD[tool]]
+    words += _IN_FLIGHT[target.device.soft] if tool == BANDWIDTH else ()
     words += ["-S", str(target.service_level), f"--tclass={target.traffic_class}"]
     if target.gid and is_roce(target.device, target.port):
         words += ["-x", str(target.gid.index)]
