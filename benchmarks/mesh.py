@@ -31,11 +31,18 @@ def ours(lab: Lab) -> tuple[float, float]:
     return whole, max(report.document["view"]["seconds"] for report in reports)
 
 
+def floor(lab: Lab) -> float:
+    start = time.monotonic()
+    lab.together(dict.fromkeys(NODES, "python3 -I -c 'import pyverbs.qp, pyverbs.device'"))
+    return time.monotonic() - start
+
+
 def main() -> None:
     with kept_or_new(nodes=4) as lab:
-        rounds = [(stock(lab), *ours(lab)) for _ in range(ROUNDS)]
-    theirs, whole, met = (statistics.median(times) for times in zip(*rounds))
+        rounds = [(stock(lab), floor(lab), *ours(lab)) for _ in range(ROUNDS)]
+    theirs, least, whole, met = (statistics.median(times) for times in zip(*rounds))
     print(f"ibv_rc_pingpong, six pairs in turn: {theirs:.1f} s")
+    print(f"only importing pyverbs on the four: {least:.1f} s, ratio {least / theirs:.2f}")
     print(f"mesh, once the nodes have met: {met:.1f} s, ratio {met / theirs:.2f}")
     print(f"mesh, with its start-up and checks: {whole:.1f} s, ratio {whole / theirs:.2f}")
 

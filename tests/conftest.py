@@ -4,6 +4,9 @@ import pytest
 from support import artefacts
 from support.lab import ROOT, succeed
 
+from rdmalab.archive import Archive, find_mirror
+from rdmalab.host import architecture
+
 
 @pytest.fixture(scope="session")
 def dist(tmp_path_factory):
@@ -20,3 +23,13 @@ def installation(request, dist, tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """Quick tests first, so that a slip shows before any guest has booted."""
     items.sort(key=lambda item: "tests/lab" in str(item.path))
+
+
+@pytest.fixture(scope="session")
+def promtool(tmp_path_factory):
+    """Unpacked, since installing Debian 12's package would start a server."""
+    folder = tmp_path_factory.mktemp("prometheus")
+    Archive(folder, find_mirror(None), "bookworm", architecture())
+    succeed("apt-get", "download", "prometheus", env={"APT_CONFIG": str(folder / "apt.conf")}, cwd=folder)
+    succeed("dpkg-deb", "-x", *folder.glob("*.deb"), folder)
+    return folder / "usr/bin/promtool"

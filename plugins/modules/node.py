@@ -4,7 +4,7 @@ DOCUMENTATION = r"""
 module: node
 short_description: Run a task of rdmakit's Python package on a node
 description:
-  - Used by the roles; its options may change. It changes nothing and leaves nothing, so it also runs in check mode.
+  - Used by the roles; its options may change. Only the steps of an upgrade change the node.
   - It uses the installed package if that is the same as the collection's, and else a copy in a temporary folder.
 author: The rdmakit contributors
 options:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import difflib
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ...verify.rdmakit.changes import REGRESSIONS
 from ...verify.rdmakit.deploy import settings
 from ...verify.rdmakit.errors import InputError, suggestion
 
@@ -26,6 +28,7 @@ _RANGES = {
     "mesh_port": (1, 65535),
     "check_timeout": (1, 86400),
     "mesh_timeout": (1, 86400),
+    "upgrade_timeout": (1, 30 * 86400),
     "mesh_sample": (2, 65536),
     "bandwidth_min_share": (0, 1),
 }
@@ -65,6 +68,24 @@ def _controller_file(name: str, given: str, inventory_folder: str) -> str:
     return str(path)
 
 
+def _check_upgrade(values: Mapping[str, Any]) -> None:
+    for name, pattern, wanted, texts in (
+        ("batch", "[1-9][0-9]*|([1-9][0-9]?|100)%", "a number or a percentage", [values["upgrade_batch"]]),
+        ("packages", r"[\w/][\w/.+:~=*%-]*", "a package or a file", values["upgrade_packages"]),
+        (
+            "accept",
+            "|".join(f"diff[.]{kind}" for kind in REGRESSIONS),
+            "a kind of regression",
+            values["upgrade_accept"],
+        ),
+    ):
+        for text in texts:
+            if not re.fullmatch(pattern, text):
+                raise InputError(f"{PREFIX}upgrade_{name} holds {text!r}, which is not {wanted}")
+    if bool(values["upgrade_drain"]) != bool(values["upgrade_resume"]):
+        raise InputError(f"{PREFIX}upgrade_drain and {PREFIX}upgrade_resume must be set together")
+
+
 def read(task_vars: Mapping[str, Any], template: Callable[[object], object]) -> dict[str, Any]:
     """Return every variable's value, without the prefix, or raise an error that names the wrong one."""
     known = options()
@@ -93,6 +114,7 @@ def read(task_vars: Mapping[str, Any], template: Callable[[object], object]) -> 
             values[name] = _controller_file(name, values[name], task_vars.get("inventory_dir") or ".")
     if values["stack"] == "doca":
         values["doca_key_digest"] = hashlib.sha256(Path(values["doca_key"]).read_bytes()).hexdigest()[:8]
+    _check_upgrade(values)
     for name, (least, most) in _RANGES.items():
         if values[name] is not None and not least <= values[name] <= most:
             raise InputError(f"{PREFIX}{name} must be from {least} to {most}, not {values[name]}")

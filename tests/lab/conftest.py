@@ -2,10 +2,23 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
-from support.lab import Lab
+from support.lab import BIN, Lab, run, succeed
+
+MAKE_A_CLOUD_IMAGE = """
+export DEBIAN_FRONTEND=noninteractive
+apt-get -qq update; apt-get -qq install --no-install-recommends cloud-init grub-pc
+echo 'GRUB_TIMEOUT=0; GRUB_CMDLINE_LINUX="console=ttyS0 mitigations=off tsc=unstable"' >>/etc/default/grub
+printf 'MODULES=dep\\nCOMPRESS=gzip\\n' >/etc/initramfs-tools/conf.d/small; update-initramfs -c -k "$(uname -r)"
+grub-install --force /dev/vda; update-grub
+mkdir /srv/copy; cp /srv/packages/*.deb /srv/packages/Packages /srv/packages/Release /srv/copy
+sed -i s/packages/copy/ /etc/apt/sources.list; sed -i /vdb/d /etc/fstab
+userdel -r u; rm /etc/hostname /etc/ssh/authorized_keys /etc/systemd/network/*; : >/etc/machine-id
+systemd-run --on-active=1 systemctl poweroff
+"""
 
 
 @pytest.fixture(scope="session")
@@ -61,3 +74,19 @@ def installed(labs, request):
         request.getfixturevalue("first_site")
     lab("restore", "installed")
     return lab
+
+
+@pytest.fixture(scope="session")
+def cloud_image(labs, lab_folder):
+    """A lab node that was given GRUB and cloud-init. Unlike the lab's own, it boots the kernel that it has installed."""
+    image = lab_folder / "cloud.qcow2"
+    if not image.exists():
+        maker = labs(nodes=1)
+        maker("restore", "bare")
+        maker.sh("n1", MAKE_A_CLOUD_IMAGE)
+        deadline = time.monotonic() + 300
+        while "n1  running" in run(BIN / "rdmalab", "status", env=maker.env).stdout:
+            assert time.monotonic() < deadline, "the node did not power off"
+            time.sleep(1)
+        succeed("qemu-img", "convert", "-O", "qcow2", maker.home / "running/n1.qcow2", image)
+    return image

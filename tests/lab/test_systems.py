@@ -1,29 +1,16 @@
 """The scenario on other systems. Two runs also take another artefact, installed outside the checkout."""
 
 import os
-import time
 
 import pytest
 from support import artefacts
-from support.lab import BIN, run, succeed
+from support.lab import succeed
 
 from rdmakit.deploy import backends
 from rdmakit.deploy.backends import Link
 from rdmakit.deploy.settings import Interface
 
 pytestmark = pytest.mark.slow
-
-MAKE_A_CLOUD_IMAGE = """
-export DEBIAN_FRONTEND=noninteractive
-apt-get -qq update; apt-get -qq install --no-install-recommends cloud-init grub-pc
-echo 'GRUB_TIMEOUT=0; GRUB_CMDLINE_LINUX="console=ttyS0 mitigations=off tsc=unstable"' >>/etc/default/grub
-printf 'MODULES=dep\\nCOMPRESS=gzip\\n' >/etc/initramfs-tools/conf.d/small; update-initramfs -c -k "$(uname -r)"
-grub-install --force /dev/vda; update-grub
-mkdir /srv/copy; cp /srv/packages/*.deb /srv/packages/Packages /srv/packages/Release /srv/copy
-sed -i s/packages/copy/ /etc/apt/sources.list; sed -i /vdb/d /etc/fstab
-userdel -r u; rm /etc/hostname /etc/ssh/authorized_keys /etc/systemd/network/*; : >/etc/machine-id
-systemd-run --on-active=1 systemctl poweroff
-"""
 
 
 def assert_site_converges_and_lasts(lab, **installation):
@@ -80,18 +67,9 @@ def test_check_passes_on_sids_pyverbs(labs, dist):
     assert {"library.pyverbs", "traffic.rc", "traffic.rdma_cm", "traffic.multicast"} <= set(report.checks("pass"))
 
 
-def test_the_scenario_on_a_cloud_image(labs, lab_folder):
-    """RDMAKIT_TEST_IMAGE names your own. Without it, a lab node is given GRUB and cloud-init, and serves as one."""
+def test_the_scenario_on_a_cloud_image(labs, request):
+    """RDMAKIT_TEST_IMAGE names your own."""
     own = os.environ.get("RDMAKIT_TEST_IMAGE")
-    image = own or lab_folder / "cloud.qcow2"
-    if not own and not image.exists():
-        maker = labs(nodes=1)
-        maker("restore", "bare")
-        maker.sh("n1", MAKE_A_CLOUD_IMAGE)
-        deadline = time.monotonic() + 300
-        while "n1  running" in run(BIN / "rdmalab", "status", env=maker.env).stdout:
-            assert time.monotonic() < deadline, "the node did not power off"
-            time.sleep(1)
-        succeed("qemu-img", "convert", "-O", "qcow2", maker.home / "running/n1.qcow2", image)
-    lab = labs("image", nodes=1, system=("--image", image, *(["--online"] if own else [])))
+    system = ("--image", own, "--online") if own else ("--image", request.getfixturevalue("cloud_image"))
+    lab = labs("image", nodes=1, system=system)
     assert "traffic.rc" in assert_site_converges_and_lasts(lab).checks("pass")

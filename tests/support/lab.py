@@ -16,6 +16,8 @@ from pathlib import Path
 
 import testinfra
 
+from . import slurm
+
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 GUEST_SCRIPTS = ROOT / "tests/lab/guest"
@@ -129,6 +131,9 @@ class Lab:
             lab.play("site").succeeded()
 
         return self.state("installed", install)
+
+    def with_slurm(self):
+        return self.state("slurm", lambda lab: slurm.install(lab.installed(), ("n1", "n2"), "prometheus-node-exporter"))
 
     def reboot(self, *nodes):
         boot_id = "cat /proc/sys/kernel/random/boot_id"

@@ -19,7 +19,7 @@ def sources() -> dict[str, bytes]:
             return {name: archive.read(name) for name in archive.namelist() if name.startswith(f"{_PACKAGE}/")}
     found = {}
     for folder, _, names in os.walk(here):
-        for name in names:
+        for name in () if folder.startswith(f"{here}/testinfra") else names:  # That runs on the controller.
             if name.endswith(_KINDS):
                 with open(f"{folder}/{name}", "rb") as source:
                     found[f"{_PACKAGE}{folder[len(here) :]}/{name}"] = source.read()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import os
 import re
@@ -16,6 +17,8 @@ from .errors import InputError
 _EXIT_CODES = "Exit codes: 0 ready, 1 not ready, 2 bad usage or input, 3 could not tell."
 _OTHER_EXIT_CODES = {
     "explain": "Exit codes: 0 something was recognised, 2 bad usage or input, 3 nothing was recognised.",
+    "diff": "Exit codes: 0 no regression, 1 a regression, 2 bad usage or input, 3 could not tell.",
+    "gate": "Exit codes: 0 the node stays in service, 1 it is drained on our account, 2 bad usage.",
     "snapshot": "Exit codes: 0 written, 2 bad usage or input.",
     "expect": "Exit codes: 0 written, 1 the node is no good example, 2 bad usage or input.",
 }
@@ -94,9 +97,32 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
     _add_sources(viewpoint)
     parser.add_argument("--baseline", metavar="SNAPSHOT", help="judge error counters by their growth since then")
     parser.add_argument(
-        "--timeout", type=_seconds, default=60, metavar="S", help="answer within this time (default 60)"
+        "--before-reboot", action="store_true", help="also judge the modules of the kernel that boots next"
     )
-    _add_output(parser)
+    parser.add_argument("--wait", type=_seconds, metavar="S", help="first wait up to this long for links and addresses")
+    parser.add_argument(
+        "--timeout", type=_seconds, metavar="S", help="answer within this time (default 60; nagios 8; npd 3)"
+    )
+    _add_output(parser, "junit", "nagios", "prometheus", "npd")
+
+
+def _add_diff(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("before", metavar="BEFORE", help="a snapshot")
+    parser.add_argument("after", nargs="?", metavar="AFTER", help="a later snapshot (default: this node, now)")
+    parser.add_argument(
+        "--accept", action="append", default=[], metavar="CHECK", help="a regression that was meant, such as diff.stack"
+    )
+    _add_output(parser, "junit")
+
+
+def _add_gate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("kind", choices=("health", "prolog", "nhc"), help="who runs this")
+    parser.add_argument("--enforce", action="store_true", help="drain and resume the node; without this, only report")
+    most = _matching("[0-9]{1,6}|[0-9]{1,2}%", "a number of nodes, or a percentage below 100")
+    parser.add_argument(
+        "--most-drained", type=most, default="5%", metavar="N", help="stop at so many drained nodes (default 5%%)"
+    )
+    parser.add_argument("--expect", metavar="FILE", help="what the node should have (default /etc/rdmakit/expect.json)")
 
 
 def _add_mesh(parser: argparse.ArgumentParser) -> None:
@@ -170,18 +196,22 @@ _COMMANDS = {
     "explain": ("say what an error message or a log means, and what to do", _add_explain),
     "snapshot": ("save this node's facts as JSON", _add_recording),
     "expect": ("write an expectation from a good node", _add_recording),
+    "diff": ("say what changed since a snapshot, regressions first", _add_diff),
+    "gate": ("check this node for Slurm or NHC, and drain it where that is safe", _add_gate),
     "mesh": ("move data between nodes; run the same command on each", _add_mesh),
     "fabric": ("look for bad cables and subnet managers on the InfiniBand subnet", _add_fabric),
     "report": ("give one verdict for a cluster, and locate its faults", _add_report),
 }
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(command: str) -> argparse.ArgumentParser:
+    """Return the parser, with only one command in it if that one is known."""
     description = "Proves that RDMA works, or names the cause and the fix."
     parser = argparse.ArgumentParser(prog="rdmakit", description=description, epilog=_EXIT_CODES, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"rdmakit {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (summary, add_arguments) in _COMMANDS.items():
+    for name in [command] if command in _COMMANDS else _COMMANDS:
+        summary, add_arguments = _COMMANDS[name]
         codes = _OTHER_EXIT_CODES.get(name, _EXIT_CODES)
         add_arguments(commands.add_parser(name, help=summary, description=summary, epilog=codes, allow_abbrev=False))
     return parser
@@ -193,9 +223,18 @@ def _complain(message: str) -> None:
     print(f"rdmakit: {printable(message)}", file=sys.stderr)
 
 
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    try:
+        return _parser(argv[0] if argv else "").parse_args(argv)
+    except SystemExit as leaving:  # To Nagios, 2 is CRITICAL.
+        if leaving.code == 2 and "--format nagios" in " ".join(argv).replace("=", " "):
+            raise SystemExit(3) from None
+        raise
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit code."""
-    arguments = _parser().parse_args(argv)
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for number in (signal.SIGTERM, signal.SIGHUP):  # Unwind as for Ctrl-C, so that no child is left.
         if signal.getsignal(number) == signal.SIG_DFL:
@@ -203,10 +242,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        code: int = importlib.import_module(f".commands.{arguments.command}", __package__).run(arguments)
+        gc.disable()  # Imports leave no garbage, and a collection in a forked child would copy every page.
+        command = importlib.import_module(f".commands.{arguments.command}", __package__)
+        gc.freeze()
+        gc.enable()
+        code: int = command.run(arguments)
     except InputError as error:
         _complain(str(error))
-        return 2
+        return 3 if getattr(arguments, "format", "") == "nagios" else 2
     except KeyboardInterrupt:
         _complain("interrupted")
         return 130

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,6 +11,7 @@ from functools import partial
 from .checks import engine, manager, traffic
 from .checks.case import Case
 from .cluster import drift
+from .errors import InputError
 from .facts import devices
 from .facts.gather import READ_SECONDS, gather
 from .facts.model import Device, Facts, Port
@@ -19,6 +22,11 @@ from .knowledge.counters import COUNTERS
 from .probes.model import Outcome, Target
 
 _EXCHANGES = {"quick": 1, "full": 100}
+_LOOK_SECONDS = 2
+_COME_WITH_TIME = (
+    *("pci.driver", "module.loadable", "device.present", "device.node", "device.cm", "port.state", "port.bond"),
+    *("port.mtu", "port.pkeys", "address.ipoib", "address.ip", "address.gid"),
+)
 
 
 def target(case: Case, device: Device, port: Port, probes: tuple[str, ...]) -> Target:
@@ -129,6 +137,39 @@ def _expected_workloads(case: Case) -> list[str]:
         return []
     users = [f"user {account.name}" for account in facts.accounts if account.uid is not None]
     return [*users, *(f"unit {unit.name}" for unit in facts.units if unit.exists)]
+
+
+def with_next_boot(case: Case, tree: Tree | None, deadline: float) -> Case:
+    """Return the case for --before-reboot. A snapshot has no tree to read."""
+    case = replace(case, before_reboot=True)
+    if tree is None:
+        return case
+    from .facts import next_boot
+
+    names, signatures = [module.name for module in case.facts.modules], bool(case.facts.system.secure_boot)
+    found = run_jobs({"": lambda: [next_boot.read(tree, names, signatures=signatures)]}, deadline)[""].items
+    return replace(case, facts=replace(case.facts, next_boot=found[0])) if found else case
+
+
+def wait_for_links(case: Case, seconds: float) -> Case:
+    """Read a live node again and again, until its devices, links and addresses are there or the time is up."""
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        findings = engine.assess(replace(case, level="passive"))[0]
+        late = [found for found in findings if found.check in _COME_WITH_TIME and not found.advisory]
+        if not any(found.status == "fail" or (found.check, found.status) == ("port.state", "warn") for found in late):
+            break
+        time.sleep(max(0.0, min(_LOOK_SECONDS, until - time.monotonic())))
+        case = replace(case, facts=gather(Tree(), case.expectation, time.monotonic() + 2 * READ_SECONDS))
+    return case
+
+
+def untested(level: str, error: Exception) -> Result:
+    """Return the result of a check that could not run, for a consumer that would else keep an earlier one."""
+    words = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return Result(
+        "check", os.uname().nodename, level, "live", (Finding("unknown", "rdmakit", words, check="traffic.any"),)
+    )
 
 
 def examine(case: Case, deadline: float, *, strict: bool = False, focus: str = "") -> Result:

@@ -16,7 +16,7 @@
 - name: Stop our units
   ansible.builtin.systemd_service:
     name: "{{ item }}"
-    state: stopped
+    state: "{{ omit if item == 'rdmakit-ready.service' else 'stopped' }}"  # That would stop the units behind it.
     enabled: false
   loop: "{{ __rdmakit_plan.uninstall.units }}"
 

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Install the rdmakit command and the node's expectation
+    short_description: Install the rdmakit command, the node's expectation and the gates
     options:
       rdmakit_expect:
         description: >-
@@ -14,3 +14,30 @@ argument_specs:
           The node's interpreter for the verifier, which should be the one that the distribution's pyverbs serves.
           Unset, it is /usr/bin/python3 or, where that is older than 3.9, a newer one beside it.
         type: str
+      rdmakit_gates:
+        description: The gates to install. They need the ports in the expectation. One that is not listed is removed.
+        type: list
+        elements: str
+        choices: [slurm, nhc, boot, prometheus, npd]
+        default: []
+      rdmakit_gate_enforce:
+        description: Whether the Slurm and NHC gates drain and resume nodes. Without it they only report.
+        type: bool
+        default: false
+      rdmakit_gate_most_drained:
+        description: The most nodes that the gates may have drained at one time, as a number or a percentage.
+        type: str
+        default: 5%
+      rdmakit_gated_units:
+        description: The units that the boot gate holds back until RDMA is ready, such as slurmd or kubelet.
+        type: list
+        elements: str
+        default: []
+      rdmakit_link_wait:
+        description: Seconds for links to train after a boot, for the boot gate and the upgrade. 400G can take 180.
+        type: int
+        default: 240
+      rdmakit_metrics_folder:
+        description: The folder that node_exporter's textfile collector reads.
+        type: str
+        default: /var/lib/prometheus/node-exporter

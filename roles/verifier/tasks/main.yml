@@ -10,7 +10,34 @@
   when: __rdmakit_installed is changed
   changed_when: true
 
-- name: Write the expectation
+# The boot gate is only disabled: stopping it would stop the units behind it.
+- name: Switch off the gates that are no longer wanted
+  ansible.builtin.command:
+    argv: "{{ ['systemctl', 'disable', item] + ['--now'] * (item.endswith('.timer') and not __rdmakit_values.image_kernel) }}"
+  loop: "{{ __rdmakit_plan.gates.disable }}"
+  changed_when: true
+
+- name: Write the expectation and the gates
   rdmakit.stack.files:
-    content:
-      /etc/rdmakit/expect.json: "{{ __rdmakit_plan.expectation | string }}"
+    content: "{{ __rdmakit_plan.gates.files | combine({'/etc/rdmakit/expect.json': __rdmakit_plan.expectation | string}) }}"
+    owned: "{{ __rdmakit_plan.gates.owned }}"
+  register: __rdmakit_gates
+
+- name: Have systemd read the gates
+  ansible.builtin.systemd_service:
+    daemon_reload: true
+  when: __rdmakit_gates.paths | select('match', '/etc/systemd/') | list | length > 0 and not __rdmakit_values.image_kernel
+
+# The boot gate first runs at the next boot, or when a unit behind it starts.
+- name: Switch on the gates
+  ansible.builtin.command:
+    argv: "{{ ['systemctl', 'enable', item] + ['--now'] * (item.endswith('.timer') and not __rdmakit_values.image_kernel) }}"
+  loop: "{{ __rdmakit_plan.gates.enable }}"
+  changed_when: true
+
+- name: Report
+  ansible.builtin.import_role:
+    name: rdmakit.stack.preflight
+    tasks_from: notes.yml
+  vars:
+    __rdmakit_notes: "{{ __rdmakit_plan.gates.notes }}"

@@ -31,6 +31,7 @@ class Case:
     focused: bool = False  # The caller asked about one workload, so that others and logins in general do not matter.
     measured: tuple[str, ...] = ()  # The workloads that get a case of their own.
     today: str = field(default_factory=lambda: now()[:10])
+    before_reboot: bool = False
     own_expectation: bool = False  # It is the node's own file, not one that the caller named.
 
     def _selected(self, device: str, port: int | None = None) -> bool:

@@ -24,6 +24,7 @@ _FILES = (
         "pci",
         "module",
         "stack",
+        "next_boot",
         "device",
         "nodes",
         "library",

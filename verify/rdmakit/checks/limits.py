@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from shlex import quote
 
-from ..facts.model import UNLIMITED, Account, LimitRule, Unit, is_below
+from ..facts.model import UNLIMITED, Account, LimitRule, Limits, Unit, is_below
 from ..findings import Finding, Status
 from .case import Case
 from .module import where
@@ -52,6 +53,14 @@ def governing_rule(rules: tuple[LimitRule, ...], account: Account) -> LimitRule 
     return hard if hard and is_below(hard.kib, soft.kib if soft else LEAST_KIB) else soft
 
 
+def login_limit(limits: Limits, account: Account = _ANYONE) -> int | None:
+    """Return the limit that a fresh login gets."""
+    if limits.pam_applies is False:
+        return _SYSTEM_DEFAULT_KIB
+    rule = governing_rule(limits.rules or (), account)
+    return None if limits.rules is None else rule.kib if rule else limits.inherited
+
+
 def _needed(case: Case, listed: bool) -> int:
     stated = case.expectation.min_memlock_kib if listed else None
     return UNLIMITED if stated == "unlimited" else stated or LEAST_KIB
@@ -68,10 +77,8 @@ def _too_low(subject: str, kib: int, needed: int, source: str, fix: str, tag: st
 def _login(case: Case, subject: str, account: Account, needed: int, measured: int | None = None) -> Finding:
     limits = case.facts.limits
     rule = governing_rule(limits.rules or (), account)
-    if limits.pam_applies is False:
-        rule, measured = None, _SYSTEM_DEFAULT_KIB
-    kib = measured if measured is not None else rule.kib if rule else limits.inherited
-    if kib is None or (limits.rules is None and measured is None):
+    kib = login_limit(limits, account) if measured is None or limits.pam_applies is False else measured
+    if kib is None:
         return Finding("unknown", subject, "the limits for logins cannot be read", advisory=not case.captured)
     if not is_below(kib, needed):
         return Finding("pass", subject, f"memlock is {amount(kib)}")
@@ -194,3 +201,24 @@ def memlock(case: Case) -> Iterator[Finding]:
     for name in (*case.expectation.users, *case.expectation.units):
         if not {name, f"{name}.service"} & read:
             yield Finding("unknown", name, "its limit was not recorded")
+
+
+@check("limits.slurm")
+def slurm(case: Case) -> Iterator[Finding]:
+    """Warns where slurm.conf lets jobs inherit the memlock limit of the host that submitted them."""
+    lines = case.facts.limits.slurm
+    if lines is None or case.workload:
+        return
+    text = " ".join(line.text.partition("#")[0] for line in lines).upper()
+    settings = {
+        key: value.split(",") for key, value in re.findall(r'PROPAGATERESOURCELIMITS(\w*)\s*=\s*"?([\w,]*)', text)
+    }
+    listed = {"MEMLOCK", "ALL"} & set(settings.get("EXCEPT", settings.get("", ["ALL"])))
+    if bool(listed) == ("EXCEPT" in settings):
+        yield Finding("pass", "slurm.conf", "jobs do not inherit the submitter's memlock limit")
+    else:
+        observed = where(lines[-1]) if lines else "it has no PropagateResourceLimitsExcept"
+        cause = "Jobs inherit the memlock limit of the host that submits them, which may be low."
+        yield Finding(
+            "warn", "slurm.conf", observed, cause, "set PropagateResourceLimitsExcept=MEMLOCK", scope="fabric"
+        )

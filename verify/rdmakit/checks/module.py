@@ -7,7 +7,7 @@ from dataclasses import replace
 from shlex import quote
 
 from ..facts.model import Facts, Line, Module
-from ..findings import Finding
+from ..findings import Finding, Status
 from ..knowledge.drivers import DRIVERS
 from .case import Case
 from .registry import check
@@ -89,7 +89,7 @@ def obstacle(facts: Facts, name: str) -> Finding | None:
     return None
 
 
-def _needed(case: Case) -> dict[str, bool]:
+def needed_modules(case: Case) -> dict[str, bool]:
     """Return the modules to look at, each with whether the node fails if it cannot load."""
     needed = {"ib_uverbs": True}
     if not case.devices or not all(device.lacks("rdma_cm") for device in case.devices):
@@ -122,7 +122,7 @@ def _unloaded(case: Case, name: str) -> Finding:
 @check("module.loadable")
 def loadable(case: Case) -> Iterator[Finding]:
     """Each needed module is loaded, or loads on first use. If it cannot, the file or line in its way is named."""
-    needed = _needed(case)
+    needed = needed_modules(case)
     for name in sorted(needed, key=lambda name: len(case.facts.module(name).depends)):
         module = case.facts.module(name)
         if module.loaded:
@@ -144,17 +144,18 @@ def loadable(case: Case) -> Iterator[Finding]:
 
 @check("module.boot")
 def boot(case: Case) -> Iterator[Finding]:
-    """No configuration keeps a module that is in use now from loading after a reboot."""
+    """No configuration keeps a module that is in use from loading after a reboot. It fails with `--before-reboot`."""
+    status: Status = "fail" if case.before_reboot else "warn"
     drivers = [DRIVERS[device.provider].module for device in case.devices if device.provider in DRIVERS]
-    for name in dict.fromkeys([*_needed(case), *drivers]):
+    for name in dict.fromkeys([*needed_modules(case), *drivers]):
         module = case.facts.module(name)
         if not module.loaded or module.builtin:
             continue
         cause = f"{name} is loaded now, but will not load after a reboot."
         for line in (*module.overrides, *module.blacklists)[:1]:
             mendable = line.number and not module.overrides
-            yield Finding("warn", name, where(line), cause, _undo(line, name), _tag(name) if mendable else "")
-        if (module.damage or module.path == "") and not case.facts.system.private_dev:
+            yield Finding(status, name, where(line), cause, _undo(line, name), _tag(name) if mendable else "")
+        if (module.damage or module.path == "") and not (case.facts.system.private_dev or case.before_reboot):
             observed = f"{module.path} {module.damage}" if module.damage else "it is not in modules.dep"
             yield Finding(
                 "warn", name, observed, cause, f"reinstall the package of kernel {case.facts.system.kernel}'s modules"

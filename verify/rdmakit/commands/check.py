@@ -11,12 +11,16 @@ from dataclasses import replace
 from .. import expectation, snapshot
 from ..checks.case import Case
 from ..errors import InputError
-from ..examine import examine
+from ..examine import examine, untested, wait_for_links, with_next_boot
 from ..facts import limits, units
 from ..facts.gather import READ_SECONDS
+from ..facts.tree import Tree
+from ..findings import Result
 from ..isolation import Item, run_job
 from .output import emit
 from .source import case_from
+
+_SECONDS = {"npd": 3, "nagios": 8}  # node-problem-detector waits 5 s, and NRPE 10.
 
 
 def _look_up(read: Callable[[str], Item], name: str, deadline: float) -> Item:
@@ -44,15 +48,34 @@ def _with_unit(case: Case, name: str, deadline: float) -> tuple[Case, str]:
     return replace(case, facts=replace(case.facts, units=(unit,))), f"unit {unit.name}"
 
 
-def run(arguments: Namespace) -> int:
-    deadline = time.monotonic() + arguments.timeout
+def _check(arguments: Namespace, seconds: float) -> Result:
+    deadline = time.monotonic() + seconds
+    if arguments.wait and (arguments.root or arguments.snapshot):
+        raise InputError("--wait is for a live node: a capture or a snapshot does not change")
     baseline = None if arguments.baseline is None else snapshot.read(arguments.baseline)[0]
     case = case_from(arguments, deadline, None if arguments.expect is None else expectation.read(arguments.expect))
-    level = arguments.level or ("full" if case.source == "live" else "passive")
+    level = arguments.level or (
+        "passive" if case.source != "live" else "quick" if arguments.format == "npd" else "full"
+    )
     case = replace(case, level=level, selection=tuple(arguments.device), baseline=baseline)
+    if arguments.wait:
+        case = wait_for_links(case, arguments.wait)
+        deadline = time.monotonic() + seconds
+    if arguments.before_reboot:
+        case = with_next_boot(case, None if arguments.snapshot else Tree(arguments.root), deadline)
     focus = ""
     if arguments.user is not None:
         case, focus = _with_user(case, arguments.user, deadline)
     elif arguments.unit is not None:
         case, focus = _with_unit(case, arguments.unit, deadline)
-    return emit(examine(case, deadline, strict=arguments.strict, focus=focus), arguments)
+    return examine(case, deadline, strict=arguments.strict, focus=focus)
+
+
+def run(arguments: Namespace) -> int:
+    try:
+        result = _check(arguments, arguments.timeout or _SECONDS.get(arguments.format, 60))
+    except Exception as error:
+        if arguments.format not in ("text", "json"):  # Such a consumer reads neither the exit code nor standard error.
+            emit(untested(arguments.level or "full", error), arguments)
+        raise
+    return emit(result, arguments)

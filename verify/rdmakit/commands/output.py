@@ -8,16 +8,32 @@ from argparse import Namespace
 from .. import files
 from ..errors import InputError
 from ..findings import EXIT_CODES, Result
+from ..report import consumers, text
 from ..report.document import as_json
-from ..report.text import as_text, wants_colour
+
+
+def _rendered(result: Result, form: str, colour: bool) -> str:
+    if form == "text":
+        return (text.changes_as_text if result.kind == "diff" else text.as_text)(result, colour)
+    if form == "junit":
+        from ..report.junit import as_junit
+
+        return as_junit(result)
+    forms = {
+        "json": as_json,
+        "nagios": consumers.as_nagios,
+        "npd": consumers.as_npd,
+        "prometheus": consumers.as_prometheus,
+    }
+    return forms[form](result)
 
 
 def emit(result: Result, arguments: Namespace) -> int:
     """Write a result, and return its exit code."""
-    text = as_json(result) if arguments.format == "json" else as_text(result, wants_colour() and not arguments.output)
+    rendered = _rendered(result, arguments.format, text.wants_colour() and not arguments.output)
     try:
-        files.write(arguments.output, text)
+        files.write(arguments.output, rendered)
     except InputError:
-        sys.stdout.write(text)  # The run's result is not lost to a bad path.
+        sys.stdout.write(rendered)  # The run's result is not lost to a bad path.
         raise
-    return EXIT_CODES[result.verdict]
+    return consumers.nagios_code(result) if arguments.format == "nagios" else EXIT_CODES[result.verdict]

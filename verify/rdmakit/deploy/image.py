@@ -20,8 +20,8 @@ class ImageTree(Tree):
     def __init__(self) -> None:
         super().__init__("/")
 
-    def _local(self, path: str) -> str:
-        real = super()._local(path)
+    def outside(self, path: str) -> str:
+        real = super().outside(path)
         return NOWHERE if real.split("/")[1:2] in (["proc"], ["sys"], ["dev"], ["run"]) else real
 
 

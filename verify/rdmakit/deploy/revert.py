@@ -6,23 +6,20 @@ from typing import Any
 
 from ..facts import system
 from ..facts.tree import Tree
-from ..knowledge.systems import DEBIAN, family_of
+from ..knowledge.systems import APT_GET, DEBIAN, DNF, family_of
 from .dpkg import Dpkg
 from .rpm import Rpm
-
-_APT = ["apt-get", "--yes", "--no-install-recommends", "-oDPkg::Lock::Timeout=60", "-oDpkg::Options::=--force-confold"]
 
 
 def apt_commands(added: list[str], changed: dict[str, str]) -> list[list[str]]:
     wanted = [*(f"{name}={version}" for name, version in changed.items()), *(f"{name}-" for name in added)]
-    return [[*_APT, "install", "--purge", "--allow-downgrades", *wanted]] if wanted else []
+    return [[*APT_GET, "install", "--purge", "--allow-downgrades", *wanted]] if wanted else []
 
 
 def dnf_commands(added: list[str], changed: dict[str, str]) -> list[list[str]]:
-    dnf = ["dnf", "--assumeyes", "--setopt=clean_requirements_on_remove=0", "--setopt=install_weak_deps=0"]
     older = [f"{name}-{version}" for name, version in changed.items()]
     # The old versions come first: removing what a new one depends on would take along all that depends on it.
-    return [[*dnf, "install", "--allowerasing", *older]] * bool(older) + [[*dnf, "remove", *added]] * bool(added)
+    return [[*DNF, "install", "--allowerasing", *older]] * bool(older) + [[*DNF, "remove", *added]] * bool(added)
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:

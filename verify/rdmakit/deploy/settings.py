@@ -91,6 +91,12 @@ class Settings:
     sm_environment: dict[str, str]
     partitions: tuple[Partition, ...]
     expect: Expectation
+    gates: tuple[str, ...]
+    gate_enforce: bool
+    gate_most_drained: str
+    gated_units: tuple[str, ...]
+    link_wait: int
+    metrics_folder: str
 
     @property
     def memlock_kib(self) -> int:
@@ -100,6 +106,7 @@ class Settings:
 def _check_numbers(found: Settings) -> None:
     for what, value, least, most in (
         ("rdmakit_roce_tos", found.roce_tos, 0, 255),
+        ("rdmakit_link_wait", found.link_wait, 1, 3600),
         ("rdmakit_sm_priority", found.sm_priority, 0, 15),
         *((f"the mtu of {item.name} in rdmakit_interfaces", item.mtu, 576, 65520) for item in found.interfaces),
         # 0x7fff is the default partition, which is always kept.
@@ -175,6 +182,14 @@ def parse(values: dict[str, object]) -> Settings:
         ("modules", MODULE_NAME, "a module name", found.modules),
         ("memlock", "unlimited|[1-9][0-9]{0,14}", "`unlimited` or a number of KiB", [found.memlock]),
         ("memlock_units", UNIT_NAME, "a unit name", found.memlock_units),
+        ("gated_units", UNIT_NAME, "a unit name", found.gated_units),
+        (
+            "gate_most_drained",
+            "[0-9]{1,6}|[0-9]{1,2}%",
+            "a number or a percentage below 100",
+            [found.gate_most_drained],
+        ),
+        ("metrics_folder", r"/[\w/.+-]+", "a plain absolute path", [found.metrics_folder]),
         ("device_group", USER_NAME, "a group name", [found.device_group] if found.device_group else []),
     ):
         for text in texts:
@@ -188,6 +203,8 @@ def parse(values: dict[str, object]) -> Settings:
     ):
         if repeated := next((key for key in keys if keys.count(key) > 1), None):
             raise InputError(f"rdmakit_{variable} has the {what} {repeated!r} twice")
+    if found.gated_units and "boot" not in found.gates:
+        raise InputError("rdmakit_gated_units needs `boot` in rdmakit_gates")
     _check_numbers(found)
     _check_stack(found)
     _check_interfaces(found.interfaces)

@@ -23,6 +23,7 @@ from ..knowledge.systems import DEBIAN, SUPPORTED, Family, family_of, system_key
 from . import (
     doca,
     expected,
+    gates,
     image,
     kernel,
     ledger,
@@ -71,8 +72,9 @@ def _plans(tree: Tree, case: Case, wanted: Settings, family: Family, database: D
     vendor = doca.plan(tree, facts, wanted, family, database)
     build = source.plan(tree, facts, wanted, family, database, stack)
     folder = source.library_folder(family) if stack.wanted == "source" else None
-    final = records.dump(expected.after_install(wanted, access.installed_units, folder), sparse=True)
-    parts = (stack, vendor, build, drivers, modules, access, interfaces)
+    final = expected.after_install(wanted, access.installed_units, folder)
+    gating = gates.plan(tree, wanted, final)
+    parts = (stack, vendor, build, drivers, modules, access, interfaces, gating)
     return {
         "refusals": [refusal for part in parts for refusal in part.refusals],
         "userspace": userspace.plan(case, engine.judge(case), wanted, database, changes, stack),
@@ -89,7 +91,8 @@ def _plans(tree: Tree, case: Case, wanted: Settings, family: Family, database: D
         "limits": access,
         "network": interfaces,
         "subnet_manager": subnet_manager.plan(tree, wanted, database),
-        "expectation": json.dumps({"schema": 1, **final}, indent=2) + "\n",
+        "gates": gating,
+        "expectation": json.dumps({"schema": 1, **records.dump(final, sparse=True)}, indent=2) + "\n",
     }
 
 

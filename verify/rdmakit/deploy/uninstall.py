@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from ..facts.model import Facts
 from ..facts.tree import Tree
 from ..knowledge.systems import DEBIAN, Family
-from . import doca, ledger, network, revert, stacks, subnet_manager, userspace
+from ..upgrade.holders import processes
+from ..upgrade.transaction import STASH
+from . import doca, gates, ledger, network, revert, stacks, subnet_manager, userspace
 from .packages import Database
 
 _MARK = "Managed by rdmakit"
@@ -22,8 +24,9 @@ _CONFIGURATION = (
     *(userspace.PIN_FILE, "/usr/local/bin/rdmakit", *network.OWNED),
     *subnet_manager.OWNED,
     *doca.OWNED,
+    *gates.OWNED,
 )
-_FOLDERS = ("/usr/local/lib/rdmakit",)
+_FOLDERS = ("/usr/local/lib/rdmakit", STASH)
 
 
 @dataclass
@@ -50,17 +53,6 @@ def removable(added: list[str], needs: dict[str, set[str]]) -> list[str]:
     return sorted(going)
 
 
-def _users(tree: Tree) -> list[str]:
-    """Return the processes that have an RDMA device open for verbs."""
-    found = []
-    for pid in filter(str.isdecimal, tree.unsorted("/proc")):
-        if any(
-            (tree.link(f"/proc/{pid}/fd/{fd}") or "").startswith("uverbs") for fd in tree.unsorted(f"/proc/{pid}/fd")
-        ):
-            found.append(f"{tree.value(f'/proc/{pid}/comm')} ({pid})")
-    return found
-
-
 def _packages(plan: Plan, tree: Tree, family: Family, database: Database) -> None:
     added = ledger.added(tree, database)
     lost = [name for name in ledger.replaced(tree) if not doca.is_distributions(database.versions.get(name, ""))]
@@ -83,14 +75,16 @@ def _packages(plan: Plan, tree: Tree, family: Family, database: Database) -> Non
 def plan(tree: Tree, facts: Facts, family: Family, database: Database) -> Plan:
     result = Plan(manifest=stacks.SOURCE_MANIFEST if tree.exists(stacks.SOURCE_MANIFEST) else "")
     _packages(result, tree, family, database)
-    if users := _users(tree):
+    if users := processes(tree):
         result.refusals.append(f"RDMA is in use by {', '.join(users[:8])}. Uninstall when that has ended.")
     result.files = sorted(
-        path for pattern in _CONFIGURATION for path in glob.glob(pattern) if _MARK in (tree.text(path) or "")
+        {path for pattern in _CONFIGURATION for path in glob.glob(pattern) if _MARK in (tree.text(path) or "")}
     )
     result.repository = [path for path in result.files if path in doca.OWNED]
     result.repository += [path for pattern in doca.KEY_FILES for path in glob.glob(pattern)]
-    result.units = [os.path.basename(path) for path in result.files if path in (*network.UNITS, subnet_manager.UNIT)]
+    result.units = [
+        os.path.basename(path) for path in result.files if path in (*network.UNITS, *gates.UNITS, subnet_manager.UNIT)
+    ]
     result.folders = [path for path in _FOLDERS if tree.exists(path)]
     # An admin may keep files of their own beside the expectation.
     if set(tree.unsorted("/etc/rdmakit")) <= {"expect.json", *map(os.path.basename, result.files)}:

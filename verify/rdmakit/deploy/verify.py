@@ -30,30 +30,41 @@ from .collect import same_user
 _HOLD_SECONDS = 900
 
 
-def _expectation(request: dict[str, Any]) -> expectation.Expectation:
+def expectation_for(request: dict[str, Any]) -> expectation.Expectation:
     """Return the node's own expectation, overlaid with what the inventory states."""
     wanted = settings.parse(request["settings"])
     stated = {key: getattr(wanted.expect, key) for key in request["settings"]["expect"]}
-    return expected.with_soft_devices(replace(expectation.read(None), **stated), wanted)
+    try:
+        return expected.with_soft_devices(replace(expectation.read(None), **stated), wanted)
+    except InputError as error:
+        raise InputError(f"{error}. The `verifier` role writes it again") from error
+
+
+def detach() -> None:
+    """Let go of Ansible's connection, in a forked child."""
+    os.setsid()
+    os.chdir("/")
+    null = os.open(os.devnull, os.O_RDWR)
+    for standard in range(3):
+        os.dup2(null, standard)
+
+
+def take_part(case: Case, wanted: dict[str, Any]) -> dict[str, Any]:
+    hosts, plan = sorted(wanted["addresses"]), Plan(sample=wanted["sample"], bandwidth=wanted["bandwidth"])
+    token = wanted["token"].encode()
+    meeting = Meeting(hosts, hosts.index(wanted["self"]), token, wanted["port"], wanted["addresses"], plan)
+    limits = mesh.Limits(wanted["join_timeout"], wanted["timeout"], wanted["min_share"])
+    try:
+        return {"mesh": as_document(mesh.run(case, meeting, limits)[0])}
+    except Exception as error:
+        return {"failed": True, "msg": f"the mesh could not run: {error}"}
 
 
 def _serve(listener: socket.socket, case: Case, wanted: dict[str, Any]) -> NoReturn:
     try:
-        os.setsid()
-        os.chdir("/")
-        null = os.open(os.devnull, os.O_RDWR)
-        for standard in range(3):
-            os.dup2(null, standard)
-        hosts, plan = sorted(wanted["addresses"]), Plan(sample=wanted["sample"], bandwidth=wanted["bandwidth"])
-        meeting = Meeting(
-            hosts, hosts.index(wanted["self"]), wanted["token"].encode(), wanted["port"], wanted["addresses"], plan
-        )
-        limits = mesh.Limits(wanted["join_timeout"], wanted["timeout"], wanted["min_share"])
-        signal.alarm(int(limits.join_seconds + mesh.longest(limits, plan, len(case.ports)) + _HOLD_SECONDS))
-        try:
-            outcome: dict[str, object] = {"mesh": as_document(mesh.run(case, meeting, limits)[0])}
-        except Exception as error:
-            outcome = {"failed": True, "msg": f"the mesh could not run: {error}"}
+        detach()
+        outcome = take_part(case, wanted)
+        signal.alarm(int(wanted["join_timeout"] + _HOLD_SECONDS))
         while not same_user(caller := listener.accept()[0]):
             caller.close()
         caller.sendall(json.dumps(outcome).encode())
@@ -65,10 +76,7 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     if image.in_chroot():
         raise InputError("this is a chroot, where the adapters are the builder's. Verify once the image has booted")
     deadline = time.monotonic() + request["timeout"]
-    try:
-        wanted = _expectation(request)
-    except InputError as error:
-        raise InputError(f"{error}. The `verifier` role writes it again") from error
+    wanted = expectation_for(request)
     case = Case(gather(Tree(), wanted, deadline), wanted, "full")
     result = {"check": as_document(replace(examine(case, deadline, strict=request["strict"]), host=request["host"]))}
     if not request.get("mesh"):

@@ -6,10 +6,11 @@ import os
 import re
 from collections.abc import Iterator
 
-from .model import UNLIMITED, Account, LimitRule, Limits
+from .model import UNLIMITED, Account, LimitRule, Limits, Line
 from .tree import Tree
 
 _CAP_IPC_LOCK = 1 << 14
+_SLURM_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf", "/usr/local/etc")
 
 
 def _kib(text: str) -> int | None:
@@ -32,6 +33,23 @@ def _uses_pam_limits(tree: Tree, service: str, depth: int = 0) -> bool:
         if "pam_limits.so" in line.text or (included and _uses_pam_limits(tree, included[1], depth + 1)):
             return True
     return False
+
+
+def _slurm_lines(tree: Tree, path: str, depth: int = 0) -> Iterator[Line]:
+    for line in tree.lines([path] if depth < 4 else []):
+        if included := re.match(r"(?i)\s*include\s+([^\s#]+)", line.text):
+            yield from _slurm_lines(tree, os.path.join(os.path.dirname(path), included[1]), depth + 1)
+        elif "propagateresourcelimits" in line.text.partition("#")[0].lower():
+            yield line
+
+
+def _slurm(tree: Tree) -> tuple[Line, ...] | None:
+    paths = [
+        os.environ.get("SLURM_CONF", "") if tree.live else "",
+        *(f"{folder}/slurm.conf" for folder in _SLURM_FOLDERS),
+    ]
+    path = next((path for path in paths if path and tree.data(path, 1)), None)
+    return None if path is None else tuple(_slurm_lines(tree, path))
 
 
 def soft_limit(tree: Tree, process: str) -> int | None:
@@ -70,4 +88,5 @@ def read(tree: Tree) -> Limits:
         inherited=soft_limit(tree, "1"),
         own=soft_limit(tree, "self") if tree.live else None,
         exempt=bool(capabilities and int(capabilities[1], 16) & _CAP_IPC_LOCK and privileged),
+        slurm=_slurm(tree),
     )

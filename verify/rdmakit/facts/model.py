@@ -308,6 +308,7 @@ class Limits:
     inherited: Optional[int] = None  # What a service, such as sshd, starts with.
     own: Optional[int] = None
     exempt: bool = False  # This process has CAP_IPC_LOCK.
+    slurm: Optional[tuple[Line, ...]] = None  # slurm.conf's lines on propagating limits. None without that file.
 
 
 @frozen
@@ -380,6 +381,25 @@ class FirewallChain:
 
 
 @frozen
+class Symbol:
+    """A symbol that a module needs from the RDMA core, and does not get."""
+
+    module: str
+    name: str
+    state: str  # missing, differs or unreadable
+
+
+@frozen
+class NextBoot:
+    """The kernel that boots next. Only --before-reboot reads it."""
+
+    kernel: Optional[str] = None
+    modules: tuple[Module, ...] = ()
+    holders: tuple[str, ...] = ()  # The modules that use the RDMA core now.
+    symbols: tuple[Symbol, ...] = ()
+
+
+@frozen
 class Facts:
     """Everything that was read."""
 
@@ -398,6 +418,7 @@ class Facts:
     manager_guids: tuple[Line, ...] = ()  # opensm's settings that name a port; `text` is the GUID, as in Manager.
     firewall: Optional[tuple[FirewallChain, ...]] = None
     kernel_log: Optional[tuple[LogLine, ...]] = None
+    next_boot: Optional[NextBoot] = None
     problems: dict[str, str] = field(default_factory=dict)  # Section -> why it could not be read.
 
     def module(self, name: str) -> Module:

@@ -85,12 +85,14 @@ def index_of(tree: Tree, kernel: str | None) -> dict[str, str] | None:
     return dict(zip(reversed(names), reversed(text.split("\n"))))
 
 
-def read(tree: Tree, kernel: str | None, names: Iterable[str], *, signatures: bool = False) -> tuple[Module, ...]:
-    """Read the named modules and all that they depend on."""
+def read(
+    tree: Tree, kernel: str | None, names: Iterable[str], *, signatures: bool = False, running: bool = True
+) -> tuple[Module, ...]:
+    """Read the named modules and all that they depend on. In a kernel that is not `running`, none is loaded."""
     folder = f"/lib/modules/{kernel}"
     index = index_of(tree, kernel)
     builtin = set(map(canonical, (tree.text(f"{folder}/modules.builtin") or "").split()))
-    listing = tree.text("/proc/modules")
+    listing = tree.text("/proc/modules") if running else ""
     loaded = None if listing is None else {line.partition(" ")[0]: line for line in listing.splitlines()}
     blacklists, overrides = _obstacles(tree)
     at_boot = _boot_list(tree)
@@ -102,13 +104,13 @@ def read(tree: Tree, kernel: str | None, names: Iterable[str], *, signatures: bo
             continue
         listed = (index or {}).get(name, "").replace(":", " ").split()
         paths = [path if path.startswith("/") else f"{folder}/{path}" for path in listed]
-        in_sysfs = tree.exists(f"/sys/module/{name}")
-        running = True if name in builtin or in_sysfs else None if loaded is None else name in loaded
+        in_sysfs = running and tree.exists(f"/sys/module/{name}")
+        is_in = True if name in builtin or in_sysfs else None if loaded is None else name in loaded
         taints = "".join(re.findall(r"\((\w+)\)", (loaded or {}).get(name, "")))
-        out_of_tree = "O" in taints if running else bool(paths) and not paths[0].startswith(f"{folder}/kernel/")
+        out_of_tree = "O" in taints if is_in else bool(paths) and not paths[0].startswith(f"{folder}/kernel/")
         found[name] = Module(
             name=name,
-            loaded=running,
+            loaded=is_in,
             builtin=name in builtin,
             path=None if index is None else "".join(paths[:1]),
             damage=_damage(tree, paths[0]) if paths else "",

@@ -65,7 +65,8 @@ class Tree:
         except RecursionError:
             return NOWHERE
 
-    def _local(self, path: str) -> str:
+    def outside(self, path: str) -> str:
+        """Return the path under which a program reaches a file."""
         return path if self.live else self._root + self.real(path)
 
     def data(self, path: str, limit: int = _TEXT_LIMIT, offset: int = 0) -> bytes | None:
@@ -74,7 +75,7 @@ class Tree:
             return self._files[path].encode()[:limit] if path in self._files else None  # Never a FIFO or a device.
         try:
             # On a live node a read may block, and the caller's deadline deals with it.
-            with open(self._local(path), "rb") as source:
+            with open(self.outside(path), "rb") as source:
                 if offset:
                     source.seek(offset, os.SEEK_SET if offset > 0 else os.SEEK_END)
                 return source.read(limit)
@@ -105,7 +106,7 @@ class Tree:
             path[len(inside) :].partition("/")[0] for path in (*self._links, *self._files) if path.startswith(inside)
         }
         try:
-            found.update(os.listdir(self._local(folder)))
+            found.update(os.listdir(self.outside(folder)))
         except (OSError, ValueError):
             if not found:
                 return None
@@ -114,13 +115,13 @@ class Tree:
     def unsorted(self, folder: str) -> list[str]:
         """Return the entries of a folder that may be large or absent."""
         try:
-            return os.listdir(self._local(folder))
+            return os.listdir(self.outside(folder))
         except (OSError, ValueError):
             return []
 
     def status(self, path: str) -> os.stat_result | None:
         try:
-            return os.stat(self._local(path))
+            return os.stat(self.outside(path))
         except (OSError, ValueError):
             return None
 
@@ -131,7 +132,7 @@ class Tree:
         """Return the last part of a link's target."""
         folder, _, name = path.rpartition("/")
         try:
-            return os.readlink(f"{self._local(folder or '/')}/{name}").rpartition("/")[2]
+            return os.readlink(f"{self.outside(folder or '/')}/{name}").rpartition("/")[2]
         except (OSError, ValueError):
             return None
 

@@ -62,6 +62,7 @@ STORAGE_MODULES = {
     "srpt": "ib_srpt",
 }
 PEER_MEMORY_MODULES = ("nvidia_peermem", "nv_peer_mem")
+DEPENDENT_MODULES = ("ko2iblnd", "beegfs", *PEER_MEMORY_MODULES)  # Built by others, against one ib_core.
 VENDOR_MARK = "mlx_compat"  # Every module of NVIDIA's stack depends on it.
 
 KNOWN_MODULES = frozenset(
@@ -69,7 +70,7 @@ KNOWN_MODULES = frozenset(
         *("ib_core", "ib_cm", "iw_cm", "nvidia", "amdgpu", IPOIB_MODULE, LEGACY_CM_MODULE, VENDOR_MARK),
         *CORE_MODULES,
         *STORAGE_MODULES.values(),
-        *PEER_MEMORY_MODULES,
+        *DEPENDENT_MODULES,
         *BY_PCI_DRIVER,
         *(driver.module for driver in DRIVERS.values()),
     )

@@ -66,6 +66,15 @@ ENTERPRISE = Family(
     ("gcc", "make", "cmake", "tar", "pkgconf-pkg-config", "libnl3-devel", "systemd-devel"),
     ("python3-Cython", "python3-devel"),
 )
+APT_GET = (
+    "apt-get",
+    "--yes",
+    "--no-install-recommends",
+    "-oDPkg::Lock::Timeout=60",
+    "-oDpkg::Options::=--force-confold",
+)
+DNF = ("dnf", "--assumeyes", "--setopt=clean_requirements_on_remove=0", "--setopt=install_weak_deps=0")
+
 # A source build needs these beside it: the rules for udev, and what brings the libraries that it is linked with.
 BESIDE_A_SOURCE_BUILD = ("core", "iproute", "perftest", "libpython")
 NOT_FROM_RDMA_CORE = ("iproute", "perftest", "libpython")

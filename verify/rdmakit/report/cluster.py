@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from xml.etree import ElementTree
 
 from .. import records
 from ..cluster.summary import Summary
 from .document import as_document
+from .junit import TestCase, as_xml
 from .text import VERDICT_WORDS, labelled, paint, printable, some_names
 
 
@@ -47,20 +47,16 @@ def as_json(summary: Summary) -> str:
 
 def as_junit(summary: Summary) -> str:
     """Each node is one test case."""
-    counts = Counter(summary.verdicts.values())
-    totals = {"tests": len(summary.verdicts), "failures": counts["not-ready"], "errors": counts["unknown"]}
-    root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(
-        root, "testsuite", {key: str(value) for key, value in totals.items()}, name="rdmakit"
-    )
+    cases = []
     for host, verdict in summary.verdicts.items():
-        case = ElementTree.SubElement(suite, "testcase", classname="rdmakit", name=printable(host))
+        case = TestCase("rdmakit", host)
         if verdict != "ready":
             reasons = [found for found in summary.result.findings if found.status != "pass" and host in found.hosts]
-            message = printable(reasons[0].cause or reasons[0].observed)
-            problem = ElementTree.SubElement(case, "error" if verdict == "unknown" else "failure", message=message)
-            problem.text = "\n".join(printable(f"{found.check} {found.subject}: {found.observed}") for found in reasons)
-    return ElementTree.tostring(root).decode() + "\n"
+            lines = tuple(f"{found.check} {found.subject}: {found.observed}" for found in reasons)
+            outcome = "error" if verdict == "unknown" else "failure"
+            case = TestCase("rdmakit", host, outcome, reasons[0].cause or reasons[0].observed, lines)
+        cases.append(case)
+    return as_xml(cases)
 
 
 def host_list(summary: Summary, *, good: bool) -> str:

@@ -127,3 +127,17 @@ def as_text(result: Result, colour: bool = False) -> str:
     if result.not_tested:
         lines += ["", textwrap.fill(printable(f"Not tested: {'; '.join(result.not_tested)}."), _WIDTH)]
     return "\n".join(lines) + "\n"
+
+
+def changes_as_text(result: Result, colour: bool = False) -> str:
+    """Return a diff: one line for each change, under the headings of their kinds."""
+    headings = {"fail": "Regressions", "warn": "Accepted", "unknown": "Could not tell", "pass": "Harmless changes"}
+    verdict = {"ready": "NO REGRESSION", "not-ready": "REGRESSED"}.get(result.verdict, VERDICT_WORDS["unknown"])
+    lines = [f"{printable(result.host)}: {paint(verdict, result.verdict, colour)}  ({result.findings[-1].observed})"]
+    for status, heading in headings.items():
+        changes = [found for found in result.findings[:-1] if found.status == status]
+        lines += ["", paint(heading, status, colour)] * bool(changes)
+        for found in changes:
+            lines.append(printable(f"  {found.check:<15} {found.subject}: {found.observed}"))
+            lines += [f"{'':<18}{found.cause}"] * (status == "fail")
+    return "\n".join(lines) + "\n"

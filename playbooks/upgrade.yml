@@ -1,0 +1,34 @@
+---
+- name: Plan the upgrade, and set the packages for a rollback aside
+  hosts: "{{ 'rdmakit_nodes' if 'rdmakit_nodes' in groups | default({}) else 'all' }}"
+  become: true
+  gather_facts: false
+  any_errors_fatal: true
+  tasks:
+    - name: Plan
+      ansible.builtin.import_role:
+        name: rdmakit.stack.upgrade
+        tasks_from: plan.yml
+
+- name: Upgrade the canary
+  hosts: "{{ groups['__rdmakit_canary'] | default('!all') if groups is defined else '!all' }}"
+  become: true
+  gather_facts: false
+  roles:
+    - rdmakit.stack.upgrade
+
+- name: Upgrade the subnet managers and the nodes that an earlier run left, one by one
+  hosts: "{{ groups['__rdmakit_alone'] | default('!all') if groups is defined else '!all' }}"
+  serial: 1
+  become: true
+  gather_facts: false
+  roles:
+    - rdmakit.stack.upgrade
+
+- name: Upgrade the rest, in batches
+  hosts: "{{ groups['__rdmakit_batches'] | default('!all') if groups is defined else '!all' }}"
+  serial: "{{ hostvars[groups['__rdmakit_batches'][0]].__rdmakit_values.upgrade_batch | default('1') if '__rdmakit_batches' in groups | default({}) else 1 }}"
+  become: true
+  gather_facts: false
+  roles:
+    - rdmakit.stack.upgrade

@@ -1,0 +1,55 @@
+"""Exchanges data between an upgraded node and one that is known to be good."""
+
+from __future__ import annotations
+
+import secrets
+from typing import Any
+
+from ...verify.rdmakit.errors import InputError
+from ...verify.rdmakit.report.consumers import decisive, reason
+from ...verify.rdmakit.report.document import from_document
+from ...verify.rdmakit.upgrade import rollout
+from ..plugin_utils import meeting
+from ..plugin_utils.action import Action
+
+_JOIN_SECONDS = 180
+
+
+class ActionModule(Action):
+    def _trust(self, name: str) -> int:
+        """Rank an upgraded node first, then one that passed its check in this run, then one outside the run."""
+        theirs = self.task_vars["hostvars"][name]
+        if "__rdmakit_unfinished" in theirs:
+            return 0 if theirs["__rdmakit_unfinished"] else 3
+        return 2 * theirs["__rdmakit_upgrade"].get("ready", False) if "__rdmakit_upgrade" in theirs else 1
+
+    def _choose(self, host: str) -> dict[str, Any]:
+        groups, batch = self.task_vars["groups"], list(self._task.args["batch"])
+        peer = rollout.partner(
+            host, batch, {name: self._trust(name) for name in groups.get("rdmakit_nodes", groups["all"])}
+        )
+        if peer is None:
+            raise InputError("no other node is known to be good, so there is none to exchange data with")
+        return {
+            "changed": False,
+            "peer": peer,
+            "token": secrets.token_hex(16),
+            "port": self.values["mesh_port"] + batch.index(host),
+        }
+
+    def act(self) -> dict[str, Any]:
+        host, side = self.task_vars["inventory_hostname"], self._task.args["side"]
+        if side == "choose":
+            return self._choose(host)
+        chosen = self.task_vars["__rdmakit_partner"]
+        places = meeting.addresses([host, chosen["peer"]], self.task_vars["hostvars"])
+        values = {**self.values, "mesh_port": chosen["port"], "bandwidth": False}  # The partner may be running jobs.
+        mesh = meeting.request(
+            values, chosen["peer"] if side == "peer" else host, places, chosen["token"], _JOIN_SECONDS
+        )
+        answer = self.on_node("partner", mesh=mesh, detach=side == "peer")
+        if "mesh" in answer and (result := from_document(answer.pop("mesh"))).verdict != "ready":
+            raise InputError(
+                f"traffic with {chosen['peer']} does not pass: {' '.join(map(reason, decisive(result)[:2]))}"
+            )
+        return answer

@@ -1,0 +1,69 @@
+---
+argument_specs:
+  main:
+    short_description: Upgrade the nodes in turn, and roll back one that fails
+    options:
+      rdmakit_upgrade_packages:
+        description: >-
+          What to install, as apt or dnf takes it: names, with or without a version, or files on the node. Empty, it
+          is the newest version of each installed package of the RDMA stack.
+        type: list
+        elements: str
+        default: []
+      rdmakit_upgrade_plan_only:
+        description: Whether to stop once the plan is shown and the packages for a rollback are set aside.
+        type: bool
+        default: false
+      rdmakit_upgrade_batch:
+        description: How many nodes go together after the canary, as a number or a percentage.
+        type: str
+        default: 10%
+      rdmakit_upgrade_dir:
+        description: The controller's folder for baselines, diffs and progress, from the inventory's folder.
+        type: str
+        default: rdmakit-upgrade
+      rdmakit_upgrade_accept:
+        description: The checks of `rdmakit diff` whose regressions are meant, such as diff.stack.
+        type: list
+        elements: str
+        default: []
+      rdmakit_upgrade_slurm:
+        description: Whether a node that has scontrol, and no drain command of the site's, is drained in Slurm.
+        type: bool
+        default: true
+      rdmakit_upgrade_slurm_name:
+        description: The node's name in Slurm. Unset, it is its short host name.
+        type: str
+      rdmakit_upgrade_drain:
+        description: >-
+          A command on the node that drains it with $RDMAKIT_REASON, and returns once it is idle. It exits 3 if somebody
+          else has drained the node, which is then not resumed.
+        type: str
+      rdmakit_upgrade_resume:
+        description: The command on the node that undoes `rdmakit_upgrade_drain`.
+        type: str
+      rdmakit_upgrade_before:
+        description: A command on the node before its packages change, such as to unmount Lustre.
+        type: str
+      rdmakit_upgrade_rebuild:
+        description: A command on the node after its packages have changed, and before the reboot.
+        type: str
+      rdmakit_upgrade_after:
+        description: A command on the node once RDMA works again, such as to mount Lustre.
+        type: str
+      rdmakit_upgrade_acceptance:
+        description: A command on the node that must succeed, or the node is rolled back.
+        type: str
+      rdmakit_upgrade_reimage:
+        description: >-
+          A command on the controller that sets the next image of the diskless node $RDMAKIT_HOST: the new one, or the
+          former if $RDMAKIT_STAGE is `rolling-back`.
+        type: str
+      rdmakit_upgrade_timeout:
+        description: Seconds for a node's jobs to end, and for each of the site's commands.
+        type: int
+        default: 3600
+      rdmakit_upgrade_last_manager:
+        description: Whether the only subnet manager among the hosts may go down, since another runs elsewhere.
+        type: bool
+        default: false

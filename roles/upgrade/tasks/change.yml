@@ -1,0 +1,46 @@
+---
+# Takes the node to the new software or back, as __rdmakit_way says, and proves it there.
+
+- name: Give a diskless node its image
+  ansible.builtin.command:
+    argv: [sh, -c, "{{ __rdmakit_step.reimage }}"]
+  environment:
+    RDMAKIT_HOST: "{{ inventory_hostname }}"
+    RDMAKIT_STAGE: "{{ __rdmakit_step['is'] }}"
+  delegate_to: localhost
+  become: false
+  when: __rdmakit_step.reimage is not none
+  changed_when: true
+
+- name: Change the packages
+  rdmakit.stack.upgrade:
+    step: "{{ __rdmakit_way }}"
+  register: __rdmakit_changed
+
+- name: Reboot
+  ansible.builtin.reboot:
+    reboot_timeout: 1800
+  when: __rdmakit_changed.reboot
+
+- name: Check the node, and compare it with its baseline
+  rdmakit.stack.upgrade:
+    step: verify
+  when: not __rdmakit_changed.waits
+
+- name: Exchange data with a node that is known to be good
+  when: __rdmakit_values.mesh and not __rdmakit_changed.waits
+  block:
+    - name: Choose that node
+      rdmakit.stack.partner:
+        side: choose
+        batch: "{{ __rdmakit_batch }}"
+      register: __rdmakit_partner
+
+    - name: Start its side
+      rdmakit.stack.partner:
+        side: peer
+      delegate_to: "{{ __rdmakit_partner.peer | default(inventory_hostname) }}"
+
+    - name: Run ours
+      rdmakit.stack.partner:
+        side: own

@@ -1,0 +1,68 @@
+---
+# No failure is fatal to a batch, so that no other node is left half way. The next batch stops here.
+- name: Stop the rollout if an earlier node did not finish
+  ansible.builtin.meta: end_play
+  when: groups.all | map('extract', hostvars) | map(attribute='__rdmakit_unfinished', default=false) | select | list | length > 0
+
+- name: Begin
+  ansible.builtin.set_fact:
+    __rdmakit_unfinished: true
+    __rdmakit_batch: "{{ ansible_play_batch }}"
+
+- name: Drain the node
+  rdmakit.stack.upgrade:
+    step: drain
+
+- name: Wait for its jobs, and take its baseline
+  rdmakit.stack.upgrade:
+    step: baseline
+  register: __rdmakit_step
+
+- name: Upgrade and prove the node
+  block:
+    - name: Change it
+      ansible.builtin.import_tasks: change.yml
+      vars:
+        __rdmakit_way: install
+
+    - name: Run the site's acceptance command
+      rdmakit.stack.upgrade:
+        step: accept
+      when: __rdmakit_values.upgrade_acceptance is not none and not __rdmakit_changed.waits
+  rescue:
+    - name: Note why it failed
+      rdmakit.stack.upgrade:
+        step: failed
+        reason: "{{ ansible_failed_result.msg | default('it failed') }} {{ ansible_failed_result.stderr | default('') }}"
+      register: __rdmakit_step
+
+    - name: Roll it back
+      ansible.builtin.import_tasks: change.yml
+      vars:
+        __rdmakit_way: roll_back
+
+- name: Stop where the node waits for you
+  ansible.builtin.fail:
+    msg: >-
+      {{ 'Its upgrade failed (' ~ __rdmakit_changed.reason ~ '), and it is being rolled back.' if __rdmakit_changed.reason else 'It is upgraded.' }}
+      {{ __rdmakit_changed.waits }} It stays drained. Run the playbook again to carry on.
+  when: __rdmakit_changed.waits | length > 0
+
+- name: Resume the node, or leave it drained with the reason
+  rdmakit.stack.upgrade:
+    step: finish
+  register: __rdmakit_step
+
+- name: Stop after a rollback
+  ansible.builtin.fail:
+    msg: "The upgrade of {{ inventory_hostname }} was rolled back. The node works again, and stays drained. The reason: {{ __rdmakit_step.reason }}"
+  when: __rdmakit_step['is'] == 'rolled-back'
+
+- name: Say that somebody else holds the node
+  ansible.builtin.debug:
+    msg: "{{ __rdmakit_step.note }}"
+  when: __rdmakit_step.note | length > 0
+
+- name: End
+  ansible.builtin.set_fact:
+    __rdmakit_unfinished: false

@@ -1,0 +1,129 @@
+"""The rolling upgrade: of packages under Slurm, and of the kernel on nodes that boot through GRUB."""
+
+import json
+
+import pytest
+from support import kernels, slurm
+
+pytestmark = pytest.mark.slow
+
+NODES = ("n1", "n2")
+STATE = "cat /proc/sys/kernel/random/boot_id; dpkg-query -W"
+# Repacks the providers with a higher version into a repository, after a change to the files.
+REPACK = """
+cd /root; dpkg-deb -R /srv/packages/ibverbs-providers_*.deb p; sed -i 's/^Version: .*/&+next/' p/DEBIAN/control; {}
+mkdir /srv/next; dpkg-deb -Znone -b p /srv/next/p.deb; cd /srv/next
+(dpkg-deb -f p.deb; echo "Filename: p.deb"; echo "Size: $(stat -c %s p.deb)"; echo "SHA256: $(sha256sum <p.deb | cut -c-64)") >Packages
+echo 'deb [trusted=yes] file:/srv/next ./' >/etc/apt/sources.list.d/next.list
+"""
+VERSION = "dpkg-query -Wf '${Version}' ibverbs-providers"
+
+
+def offer(lab, change="true"):
+    done = lab.together(dict.fromkeys(NODES, "set -e; " + REPACK.format(change)))
+    assert not any(one.returncode for one in done.values()), done
+    return lab
+
+
+def upgrade(lab, folder, *arguments, **variables):
+    named = {f"rdmakit_{name}": value for name, value in {"upgrade_dir": str(folder), **variables}.items()}
+    return lab.play("upgrade", *arguments, variables=named)
+
+
+def stage(folder, node):
+    return json.loads((folder / f"{node}.progress.json").read_text())["stage"]
+
+
+def test_a_broken_provider_is_caught_on_the_canary_and_rolled_back(labs, tmp_path):
+    lab = offer(labs().with_slurm(), "truncate -s 900 $(find p -name 'librxe-rdmav*')")
+    before = [lab.sh(node, STATE) for node in NODES]
+    play = upgrade(lab, tmp_path)
+    assert play.code != 0
+    assert "The upgrade of n1 was rolled back. The node works again" in play.output, play.output[-6000:]
+    assert [lab.sh(node, STATE) for node in NODES] == before
+    found = slurm.states(lab)
+    assert (found["n1"][0], found["n2"][0]) == ("drain", "idle")
+    assert found["n1"][1].startswith("rdmakit upgrade: rolled back: it is not ready: provider.loadable rxe0")
+    assert lab.mesh()["n1"].code == 0
+
+
+def test_an_interrupted_upgrade_carries_on_and_resumes_only_its_own_drains(labs, tmp_path):
+    lab = offer(labs().with_slurm())
+    lab.sh("n1", "scontrol update NodeName=n2 State=DRAIN Reason='bad fan'")
+    hooks = {f"upgrade_{name}": f"echo {name} >>/root/hooks" for name in ("before", "rebuild", "after", "acceptance")}
+    cut = "pkill -9 -f 'sshd: root@notty'; kill -9 $PPID"
+    assert upgrade(lab, tmp_path, **{**hooks, "upgrade_rebuild": cut}).code != 0
+    assert (stage(tmp_path, "n1"), slurm.states(lab)["n1"][0], lab.sh("n2", VERSION)[-5:] == "+next") == (
+        "upgrading",
+        "drain",
+        False,
+    )
+    play = upgrade(lab, tmp_path, **hooks).succeeded()
+    assert [lab.sh(node, VERSION)[-5:] for node in NODES] == ["+next"] * 2
+    assert lab.sh("n2", "cat /root/hooks").split() == ["before", "rebuild", "after", "acceptance"]
+    assert slurm.states(lab) == {"n1": ("idle", "none"), "n2": ("drain", "bad fan")}
+    assert "somebody else took it out: bad fan" in play.output
+    assert "There is nothing to upgrade" in upgrade(lab, tmp_path).succeeded().output
+
+
+def test_without_the_packages_for_a_rollback_nothing_starts(labs, tmp_path):
+    lab = offer(labs().with_slurm())
+    lab.sh("n2", ": >/etc/apt/sources.list")
+    play = upgrade(lab, tmp_path)
+    assert (play.code != 0, "A rollback needs ibverbs-providers" in play.output) == (True, True), play.output[-4000:]
+    assert {state for state, _ in slurm.states(lab).values()} == {"idle"}
+    assert not lab.sh("n1", VERSION).endswith("+next")
+
+
+def test_a_dependent_module_built_against_another_ib_core_fails_before_the_reboot(installed):
+    """NFS's module, copied under Lustre's name, is a real consumer of ib_core's symbols."""
+    installed.sh(
+        "n1",
+        """cd /lib/modules/$(uname -r); mkdir extra; cp $(modinfo -n rpcrdma) extra/ko2iblnd.ko
+        grep '/rpcrdma.ko:' modules.dep | sed 's,^[^:]*,extra/ko2iblnd.ko,' >>modules.dep""",
+    )
+    good = installed.check("n1", "--before-reboot", "--level", "passive")
+    assert (good.code, {"module.next_kernel", "module.symbols"} <= set(good.checks("pass"))) == (0, True), good
+    installed.sh("n1", r"perl -0777 -pi -e 's/.{8}(__ib_alloc_pd\0{40})/12345678$1/s' /lib/modules/*/extra/ko2iblnd.ko")
+    (failure,) = installed.check("n1", "--before-reboot", "--level", "passive").having("fail")
+    assert (failure["check"], failure["subject"], "__ib_alloc_pd" in failure["observed"]) == (
+        "module.symbols",
+        "ko2iblnd",
+        True,
+    )
+
+
+@pytest.fixture
+def bootable(labs, cloud_image):
+    return labs("image", system=("--image", cloud_image)).installed()
+
+
+def test_a_kernel_without_the_driver_is_caught_before_the_reboot(bootable, lab_folder, tmp_path):
+    package = kernels.send(bootable, NODES, lab_folder, "bookworm", "linux-image-cloud-amd64")
+    before = [bootable.sh(node, STATE) for node in NODES]
+    play = upgrade(bootable, tmp_path, upgrade_packages=package, allow_reboot=True)
+    assert "The upgrade of n1 was rolled back. The node works again" in play.output, play.output[-6000:]
+    assert "boots next, and lacks rdma_rxe" in play.output
+    assert [bootable.sh(node, STATE) for node in NODES] == before
+
+
+def test_a_real_kernel_upgrade_rolls_through_the_nodes_and_one_that_fails_goes_back(bootable, lab_folder, tmp_path):
+    """The canary waits for a process that holds RDMA. The second node's acceptance fails at the first try."""
+    package = kernels.send(bootable, NODES, lab_folder, "bookworm-backports", "linux-image-amd64")
+    bootable.sh("n1", "systemd-run --unit holder ibv_rc_pingpong -d rxe0 -g 1")
+    options = {"upgrade_packages": package, "allow_reboot": True, "upgrade_acceptance": "test $(hostname) = n1"}
+    assert "RDMA is held by the process ibv_rc_pingpong" in upgrade(bootable, tmp_path, **options).output
+    bootable.sh("n1", "systemctl stop holder")
+    play = upgrade(bootable, tmp_path, **options)
+    assert "The upgrade of n2 was rolled back. The node works again" in play.output, play.output[-6000:]
+    assert [bootable.sh(node, "uname -r | cut -d. -f-2") for node in NODES] == ["6.12\n", "6.1\n"]
+    upgrade(bootable, tmp_path, **{**options, "upgrade_acceptance": "true"}).succeeded()
+    for node in NODES:
+        diff = json.loads((tmp_path / f"{node}.diff.json").read_text())
+        (kernel,) = (found["observed"] for found in diff["findings"] if found["check"] == "diff.kernel")
+        assert (stage(tmp_path, node), diff["verdict"], "was 6.1." in kernel, "is 6.12." in kernel) == (
+            "done",
+            "ready",
+            True,
+            True,
+        )

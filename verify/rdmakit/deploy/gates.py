@@ -1,0 +1,150 @@
+"""The files of the gates that the inventory asks for."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+
+from ..expectation import Expectation
+from ..facts.tree import Tree
+from ..facts.units import full_name
+from .settings import Settings
+
+_COMMAND = "/usr/local/bin/rdmakit"
+_HEALTH, _PROLOG = "/usr/local/sbin/rdmakit-slurm-health", "/usr/local/sbin/rdmakit-slurm-prolog"
+_NHC, _NPD = "/etc/nhc/scripts/rdmakit.nhc", "/etc/rdmakit/npd.json"
+_SYSTEM = "/etc/systemd/system"
+_READY, _METRICS, TIMER = "rdmakit-ready.service", "rdmakit-metrics.service", "rdmakit-metrics.timer"
+_DROP_IN = f"{_SYSTEM}/{{}}.d/rdmakit-ready.conf"
+_ENABLED = {_READY: f"{_SYSTEM}/multi-user.target.wants/{_READY}", TIMER: f"{_SYSTEM}/timers.target.wants/{TIMER}"}
+_MARK = "# Managed by rdmakit."
+_CHECK_SECONDS = 60
+
+OWNED = (
+    _HEALTH,
+    _PROLOG,
+    _NHC,
+    _NPD,
+    _DROP_IN.format("*"),
+    *(f"{_SYSTEM}/{unit}" for unit in (_READY, _METRICS, TIMER)),
+)
+UNITS = tuple(f"{_SYSTEM}/{unit}" for unit in _ENABLED)
+
+
+@dataclass
+class Plan:
+    """What the role's tasks act on."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    owned: tuple[str, ...] = OWNED
+    enable: list[str] = field(default_factory=list)
+    disable: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+
+
+def _gate(kind: str, wanted: Settings) -> str:
+    return f"{_COMMAND} gate {kind} --most-drained {wanted.gate_most_drained}" + " --enforce" * wanted.gate_enforce
+
+
+def _slurm(wanted: Settings) -> dict[str, str]:
+    prolog = (
+        "# Slurm drains a node on any status but 0, so a verifier that cannot even start must not count.\n"
+        f'said=$({_gate("prolog", wanted)})\n[ $? -ne 1 ] || [ -z "$said" ] || {{ echo "$said"; exit 1; }}\n'
+    )
+    return {_HEALTH: f"#!/bin/sh\n{_MARK}\nexec {_gate('health', wanted)}\n", _PROLOG: f"#!/bin/sh\n{_MARK}\n{prolog}"}
+
+
+def _nhc(wanted: Settings) -> dict[str, str]:
+    text = f"""\
+{_MARK} In nhc.conf:  * || check_rdmakit
+function check_rdmakit() {{
+    local said
+    said=$({_gate("nhc", wanted)})
+    [[ $? -eq 1 && -n $said ]] || return 0
+    die 1 "rdmakit: ${{said//\\'/}}"  # NHC evaluates this between single quotes.
+    return 1
+}}
+"""
+    return {_NHC: text}
+
+
+def _boot(wanted: Settings) -> dict[str, str]:
+    unit = f"""\
+{_MARK}
+[Unit]
+Description=RDMA is ready
+Wants=network-online.target
+After=network-online.target openibd.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart={_COMMAND} check --level quick --wait {wanted.link_wait} --timeout {_CHECK_SECONDS}
+TimeoutStartSec={wanted.link_wait + 3 * _CHECK_SECONDS}
+
+[Install]
+WantedBy=multi-user.target
+"""
+    drop_in = f"{_MARK}\n[Unit]\nRequires={_READY}\nAfter={_READY}\n"
+    return {f"{_SYSTEM}/{_READY}": unit, **{_DROP_IN.format(full_name(name)): drop_in for name in wanted.gated_units}}
+
+
+def _prometheus(wanted: Settings) -> dict[str, str]:
+    service = f"""\
+{_MARK}
+[Unit]
+Description=Write RDMA's state for node_exporter
+
+[Service]
+Type=oneshot
+ExecStartPre=/bin/mkdir -p {wanted.metrics_folder}
+ExecStart={_COMMAND} check --level quick --format prometheus --output {wanted.metrics_folder}/rdmakit.prom
+SuccessExitStatus=1 3
+TimeoutStartSec={2 * _CHECK_SECONDS}
+"""
+    timer = f"""\
+{_MARK}
+[Timer]
+OnActiveSec=10
+OnUnitActiveSec=5min
+RandomizedDelaySec=30
+
+[Install]
+WantedBy=timers.target
+"""
+    return {f"{_SYSTEM}/{_METRICS}": service, f"{_SYSTEM}/{TIMER}": timer}
+
+
+def _npd(_: Settings) -> dict[str, str]:
+    rule = {"type": "permanent", "condition": "RDMAProblem", "reason": "RDMAIsNotReady", "path": _COMMAND}
+    monitor = {
+        "plugin": "custom",
+        "pluginConfig": {"invoke_interval": "60s", "timeout": "5s", "max_output_length": 80, "concurrency": 1},
+        "source": "rdmakit",
+        "conditions": [{"type": "RDMAProblem", "reason": "RDMAIsReady", "message": "RDMA is ready"}],
+        "rules": [{**rule, "args": ["check", "--format", "npd"], "timeout": "5s"}],
+        "comment": _MARK.removeprefix("# "),
+    }
+    return {_NPD: json.dumps(monitor, indent=2) + "\n"}
+
+
+_GATES = {"slurm": _slurm, "nhc": _nhc, "boot": _boot, "prometheus": _prometheus, "npd": _npd}
+
+
+def plan(tree: Tree, wanted: Settings, expectation: Expectation) -> Plan:
+    result = Plan({path: text for gate in wanted.gates for path, text in _GATES[gate](wanted).items()})
+    if wanted.gates and not expectation.ports:
+        result.refusals.append(
+            "rdmakit_gates needs the ports in rdmakit_expect: without them a node with a dead rail would pass. "
+            "`rdmakit expect` writes them from a good node."
+        )
+    for unit, link in _ENABLED.items():
+        asked, enabled = f"{_SYSTEM}/{unit}" in result.files, tree.link(link) is not None
+        if asked != enabled:
+            (result.enable if asked else result.disable).append(unit)
+    if "slurm" in wanted.gates and not tree.exists(_HEALTH):
+        result.notes.append(
+            f"slurm.conf is yours: give it HealthCheckProgram={_HEALTH}, a HealthCheckInterval, and Prolog={_PROLOG}."
+        )
+    return result

@@ -1,0 +1,79 @@
+"""Takes a node out of service for its upgrade, and puts it back: through Slurm, or the site's own commands."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+from .. import programs
+from ..errors import InputError
+from ..gates import policy
+from ..gates.slurm import Slurm
+
+MARK = "rdmakit upgrade: "  # The health check resumes no node with this reason.
+_DRAINED_BY_ANOTHER = 3
+_LOOK_SECONDS = 5
+
+
+def shell(what: str, command: str | None, seconds: float, *also_fine: int, **variables: str) -> int:
+    """Run one of the site's commands, if it has one."""
+    if not command:
+        return 0
+    os.environ.update(variables)
+    code, output, errors = programs.run(["sh", "-c", command], seconds)
+    if code is None or code not in (0, *also_fine):
+        raise InputError(f"{what} failed{f' with status {code}' if code else ''}: {(errors or output).strip()[-500:]}")
+    return code
+
+
+class Scheduler:
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options, self._seconds = options, options["timeout"]
+        self._slurm = (
+            Slurm(name=options["slurm_name"])
+            if not options["drain"] and programs.find("scontrol") and options["slurm"]
+            else None
+        )
+
+    def check(self) -> None:
+        """Raise unless draining can work."""
+        if self._slurm:
+            try:
+                self._slurm.own()
+            except InputError as error:
+                raise InputError(f"{error}. For a node outside Slurm, set rdmakit_upgrade_slurm to false") from error
+
+    def drain(self, why: str) -> bool:
+        """Drain the node, or renew the reason. Tell whether the site's command did so, and nobody else had."""
+        if self._slurm:
+            node = self._slurm.own()
+            if not node.out_of_service or node.reason.startswith(MARK) or policy.is_ours(node):
+                self._slurm.drain(MARK + why)
+            elif not node.drained:  # It is down, and could come back by itself in the middle of the upgrade.
+                self._slurm.drain(node.reason or "down")
+            return False
+        command = self._options["drain"]
+        code = shell("rdmakit_upgrade_drain", command, self._seconds, _DRAINED_BY_ANOTHER, RDMAKIT_REASON=MARK + why)
+        return bool(command) and code == 0
+
+    def wait_until_idle(self) -> None:
+        deadline = time.monotonic() + self._seconds
+        while self._slurm and self._slurm.own().busy:
+            if time.monotonic() > deadline:
+                raise InputError(f"its jobs still run after {self._seconds} s (rdmakit_upgrade_timeout)")
+            time.sleep(_LOOK_SECONDS)
+
+    def resume(self, resumes: bool) -> str:
+        """Put the node back if it is ours to. Return a note if it is not."""
+        if self._slurm:
+            node = self._slurm.own()
+            if node.reason.startswith(MARK):
+                self._slurm.update(State="RESUME")
+            elif node.out_of_service:
+                return f"It stays out of service, since somebody else took it out: {node.reason}"
+        elif resumes:
+            shell("rdmakit_upgrade_resume", self._options["resume"], self._seconds)
+        elif self._options["drain"]:
+            return "It stays drained, since it was drained before the upgrade."
+        return ""

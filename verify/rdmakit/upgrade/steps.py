@@ -1,0 +1,216 @@
+"""The node's side of each step of an upgrade. Any step can be run again after an interruption."""
+
+from __future__ import annotations
+
+import json
+import time
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from .. import changes, records, snapshot
+from ..checks.case import Case
+from ..errors import InputError
+from ..examine import examine, wait_for_links, with_next_boot
+from ..expectation import Expectation
+from ..facts import boot, modules, system
+from ..facts.gather import gather
+from ..facts.model import Facts
+from ..facts.tree import Tree
+from ..findings import Result
+from ..knowledge.drivers import KNOWN_MODULES
+from ..knowledge.systems import DEBIAN, family_of
+from ..report.consumers import decisive, reason
+from ..report.document import as_document
+from . import holders, transaction
+from .rollout import UNDER_WAY, Progress
+from .scheduler import Scheduler, shell
+
+_IN_MEMORY = ("nfs", "nfs4", "tmpfs", "ramfs", "rootfs", "overlay", "squashfs", "lustre")
+_SECONDS = 120
+
+Answer = dict[str, Any]
+
+
+def is_diskless(tree: Tree) -> bool:
+    """Tell whether the root file system is an image, so that installed packages would not last."""
+    roots = [
+        row[2]
+        for line in (tree.text("/proc/self/mounts", 16 << 20) or "").splitlines()
+        if (row := line.split())[1] == "/"
+    ]
+    return bool(roots) and roots[-1] in _IN_MEMORY
+
+
+def _booted_at() -> float:
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def _require(result: Result, what: str) -> None:
+    if result.verdict != "ready":
+        raise InputError(
+            f"{what}: {' '.join(reason(found) for found in decisive(result)[:3] if found.status != 'warn')}"
+        )
+
+
+class Steps:
+    """Each public method is a step. It returns what the controller needs, with `progress` if that has changed."""
+
+    def __init__(self, request: dict[str, Any], expectation: Expectation) -> None:
+        self._request, self._options, self._expectation, self._tree = request, request["options"], expectation, Tree()
+        self._progress = records.load(Progress, request["progress"], "the host's progress")
+        self._scheduler = Scheduler(self._options)
+
+    @cached_property
+    def _packages(self) -> transaction.Manager:
+        return transaction.Apt() if family_of(system.read(self._tree).os_ids) is DEBIAN else transaction.Dnf()
+
+    def _case(self, level: str) -> Case:
+        return Case(gather(self._tree, self._expectation, time.monotonic() + _SECONDS), self._expectation, level)
+
+    def _examine(self, case: Case) -> Result:
+        return examine(case, time.monotonic() + self._request["check_timeout"])
+
+    def _hook(self, name: str) -> None:
+        shell(
+            f"rdmakit_upgrade_{name}", self._options[name], self._options["timeout"], RDMAKIT_STAGE=self._progress.stage
+        )
+
+    def _now(self, **changed: Any) -> Answer:
+        return {"progress": records.dump(replace(self._progress, **changed))}
+
+    def _planned(self) -> tuple[Progress | None, list[str]]:
+        kernel = system.kernel_release(self._tree)
+        if is_diskless(self._tree):
+            if not (command := self._options["reimage"]):
+                raise InputError("It is diskless, so packages would not outlast a reboot. Set rdmakit_upgrade_reimage.")
+            done = self._progress.stage == "done" and self._progress.reimage == command
+            return None if done else Progress(reimage=command, kernel=kernel), ["a new image"]
+        self._packages.refresh()
+        wanted = tuple(self._options["packages"] or transaction.stack_of(self._packages.installed()))
+        going, coming = self._packages.changes(wanted)
+        if not coming and not going:
+            return None, []
+        if (following := boot.next_kernel(self._tree)) not in (None, kernel):
+            raise InputError(
+                f"It runs kernel {kernel} and boots {following} next, which no rollback could undo. Reboot it first."
+            )
+        transaction.set_aside(self._packages, going)
+        return Progress(wanted=wanted, kernel=kernel), [*map(str, coming)]
+
+    def plan(self) -> Answer:
+        """Find out what would change, and set the old packages aside. The running system is not touched."""
+        case = self._case("quick")
+        manager = bool(case.facts.managers)
+        if self._progress.stage in UNDER_WAY:
+            return {
+                "stage": self._progress.stage,
+                "manager": manager,
+                "ready": False,
+                "coming": ["the rest of an upgrade"],
+            }
+        planned, coming = self._planned()
+        result = self._examine(case)
+        answer = {"manager": manager, "ready": result.verdict == "ready", "coming": coming, "stage": None}
+        if planned is None:
+            return answer
+        _require(result, "It is not ready as it is, so no upgrade could be judged. Mend it, or leave it out")
+        self._scheduler.check()
+        again = self._progress.stage == "rolled-back"
+        planned = replace(
+            planned,
+            stage="rolled-back" if again else "planned",
+            resumes=self._progress.resumes and self._progress.stage != "done",
+        )
+        return {**answer, "stage": planned.stage, "progress": records.dump(planned)}
+
+    def drain(self) -> Answer:
+        return self._now(resumes=self._scheduler.drain("in progress") or self._progress.resumes)
+
+    def baseline(self) -> Answer:
+        """Wait for the jobs, and record all that a rollback returns to."""
+        self._scheduler.wait_until_idle()
+        progress = self._progress
+        if progress.stage in UNDER_WAY:
+            return {}
+        facts, before, touched = self._case("passive").facts, [], []
+        if not progress.reimage:
+            going, coming = self._packages.changes(progress.wanted)
+            transaction.set_aside(self._packages, going)
+            touched = sorted({one.name for one in (*going, *coming)})
+            before = [one for one in self._packages.installed() if one.name in touched]
+        begun = self._now(stage="upgrading", before=before, touched=touched, changed_at=time.time())
+        return {**begun, "snapshot": snapshot.as_json(facts, "live")}
+
+    def _reboot(self) -> Answer:
+        """Say whether only a reboot brings in what is installed, and what stands in its way."""
+        tree, since = self._tree, max(_booted_at(), self._progress.changed_at)
+        kernel = system.kernel_release(tree)
+        paths = [module.path for module in modules.read(tree, kernel, KNOWN_MODULES) if module.loaded and module.path]
+        renewed = any((status := tree.status(path)) is None or status.st_ctime > since for path in paths)
+        if self._progress.reimage:
+            needed = _booted_at() < self._progress.changed_at
+        else:
+            needed = renewed or (
+                boot.next_kernel(tree) not in (None, kernel) and _booted_at() < self._progress.changed_at
+            )
+        held = holders.find(tree) if needed else []
+        waits = ["rdmakit_allow_reboot is not set"] * (needed and not self._request["allow_reboot"])
+        waits += [f"RDMA is held by {', '.join(held[:8])} (rdmakit_upgrade_before can let go of them)"] * bool(held)
+        return {"reboot": needed and not waits, "waits": f"It needs a reboot, but {' and '.join(waits)}." * bool(waits)}
+
+    def install(self) -> Answer:
+        if self._progress.stage == "rolling-back":
+            raise InputError(self._progress.reason)
+        self._hook("before")
+        if not self._progress.reimage:
+            self._packages.install(self._progress.wanted)
+            self._hook("rebuild")
+            if boot.next_kernel(self._tree):
+                case = with_next_boot(self._case("passive"), self._tree, time.monotonic() + _SECONDS)
+                findings = [found for found in self._examine(case).findings if found.layer == "module"]
+                _require(Result("check", "", "passive", "live", tuple(findings)), "it would not survive a reboot")
+        return self._reboot()
+
+    def failed(self) -> Answer:
+        """Note the reason before anything else, in the scheduler too."""
+        if self._progress.stage == "rolling-back":
+            return {}
+        return self._now(stage="rolling-back", reason=self._request["reason"], changed_at=time.time())
+
+    def roll_back(self) -> Answer:
+        progress = self._progress
+        self._scheduler.drain(f"failed: {progress.reason}")
+        self._hook("before")
+        if not progress.reimage:
+            transaction.roll_back(self._packages, progress.before, progress.touched)
+            self._hook("rebuild")
+            if progress.kernel and boot.next_kernel(self._tree) not in (None, progress.kernel):
+                self._packages.boot(progress.kernel)
+        return self._reboot()
+
+    def verify(self) -> Answer:
+        """Check the node, and compare it with its baseline."""
+        progress, kernel = self._progress, system.kernel_release(self._tree)
+        wanted = progress.kernel if progress.stage == "rolling-back" else boot.next_kernel(self._tree)
+        if wanted not in (None, kernel) and not progress.reimage:
+            raise InputError(f"it booted kernel {kernel}, not {wanted}")
+        _require(self._examine(wait_for_links(self._case("full"), self._request["link_wait"])), "it is not ready")
+        self._hook("after")
+        before = records.load(Facts, json.loads(self._request["baseline"])["facts"], "the baseline")
+        found = changes.compare(before, self._case("passive").facts, "live", tuple(self._options["accept"]))
+        try:
+            _require(found, "it has regressed")
+        except InputError as error:
+            return {"diff": as_document(found), "failed": True, "msg": str(error)}
+        return {"diff": as_document(found)}
+
+    def accept(self) -> Answer:
+        self._hook("acceptance")
+        return {}
+
+    def finish(self) -> Answer:
+        if self._progress.stage == "rolling-back":
+            self._scheduler.drain(f"rolled back: {self._progress.reason}")
+            return self._now(stage="rolled-back")
+        return {"note": self._scheduler.resume(self._progress.resumes), **self._now(stage="done", resumes=False)}
