@@ -24,7 +24,7 @@ def find(tree: Tree) -> list[str]:
     found = []
     for line in (tree.text("/proc/self/mounts", 16 << 20) or "").splitlines():
         source, point, kind, options = line.split()[:4]
-        by_rdma = "@o2ib" in source or re.search("(^|,)(proto=)?rdma6?(,|$)", options)
+        by_rdma = "@o2ib" in source or (kind != "cgroup" and re.search("(^|,)(proto=)?rdma6?(,|$)", options))
         if by_rdma or (kind == "beegfs" and "beegfs" in (tree.names("/sys/module/ib_core/holders") or ())):
             found.append(f"the {kind} mount {point}")
     for name in tree.names("/sys/class/nvme") or ():

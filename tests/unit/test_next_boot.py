@@ -1,0 +1,52 @@
+from dataclasses import replace
+
+import pytest
+from support.nodes import facts, having, infiniband, judge, module, only
+
+from rdmakit.facts.model import Line, NextBoot, Symbol
+from rdmakit.knowledge.drivers import CORE_MODULES
+
+STACK = ("ib_core", "mlx5_core", "mlx5_ib", *CORE_MODULES)
+
+
+def judged(now=None, then=None, **coming):
+    def listed(changes, **all_of_them):
+        names = dict.fromkeys((*STACK, *(changes or {})))
+        return tuple(module(name, **{**all_of_them, **(changes or {}).get(name, {})}) for name in names)
+
+    following = NextBoot("6.12", listed(then, loaded=False), **coming)
+    return judge(facts(infiniband(), modules=listed(now), next_boot=following), before_reboot=True)
+
+
+def test_a_kernel_with_all_the_modules_passes():
+    assert "module.next_kernel" in [found.check for found in having(judged(), "pass")]
+
+
+@pytest.mark.parametrize(
+    ("options", "check", "words"),
+    [
+        ({"then": {"mlx5_ib": {"path": ""}}}, "next_kernel", "lacks mlx5_ib"),
+        ({"holders": ("ko2iblnd",)}, "next_kernel", "lacks ko2iblnd"),
+        ({"now": {"ib_core": {"out_of_tree": True}}}, "next_kernel", "would boot the distribution's"),
+        ({"then": {"mlx5_ib": {"damage": "is empty"}}}, "next_kernel", "damaged"),
+        (
+            {"symbols": (Symbol("nvidia_peermem", "ib_register_peer_memory_client", "missing"),)},
+            "symbols",
+            "another ib_core",
+        ),
+        (
+            {"now": {"mlx5_ib": {"blacklists": (Line("/etc/modprobe.d/x.conf", 1, "blacklist mlx5_ib"),)}}},
+            "boot",
+            "after a reboot",
+        ),
+    ],
+    ids=["no driver", "no Lustre", "DKMS failed", "damaged", "symbols", "blacklisted"],
+)
+def test_what_would_not_survive_the_reboot_fails(options, check, words):
+    failure = only(judged(**options), "fail")
+    assert (failure.check, words in failure.cause) == (f"module.{check}", True)
+
+
+@pytest.mark.parametrize("coming", [None, NextBoot()], ids=["not recorded", "diskless"])
+def test_a_next_kernel_that_is_not_known_is_no_pass(coming):
+    assert judge(replace(facts(infiniband()), next_boot=coming), before_reboot=True).verdict == "unknown"
