@@ -3,6 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 SIMULATOR := ibsim-utils infiniband-diags libopensm9 libosmcomp5 libosmvendor5 libwrap0
+BENCHMARKS := passive report fabric check playbook mesh
 
 .PHONY: demo test test-all bench lint unit dist docs setup
 
@@ -18,10 +19,8 @@ test-all: lint
 	"$(BIN)/pytest" --durations=10
 
 bench: setup
-	scripts/install-debian-packages $(SIMULATOR)
-	PYTHONPATH=tests "$(BIN)/python" benchmarks/fabric.py
-	PYTHONPATH=tests "$(BIN)/python" benchmarks/report.py
-	PYTHONPATH=tests "$(BIN)/python" benchmarks/mesh.py
+	scripts/install-debian-packages time $(SIMULATOR)
+	for name in $(BENCHMARKS); do PYTHONPATH=tests "$(BIN)/python" benchmarks/$$name.py || exit; done
 
 unit: .venv/ready
 	"$(BIN)/pytest" -m "not slow" tests/unit tests/fabric

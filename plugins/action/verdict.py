@@ -30,7 +30,14 @@ class ActionModule(Action):
 
     def _result(self, host: str, kind: str) -> Result | None:
         document = self._registered(host, kind).get(kind)
-        return from_document(document) if document else None
+        if document:
+            return from_document(document)
+        if kind == "mesh" and "ticket" in self._registered(
+            host, "check"
+        ):  # Else it would look as if none was asked for.
+            why = str(self._registered(host, kind).get("msg", "the host was lost during the mesh"))
+            return Result(kind, host, "full", "live", (Finding("unknown", "nodes", why, check="mesh.result"),))
+        return None
 
     def _keep(self, host: str, documents: dict[str, Any]) -> None:
         folder = Path(self.values["results_dir"])
@@ -53,6 +60,7 @@ class ActionModule(Action):
         silent = Finding("unknown", "nodes", "it was unreachable, or could not be checked", check="mesh.result")
         for host in map(str, (*batch, *lost)):
             self._keep(host, {"check": as_document(Result("check", host, "full", "live", (silent,))), "mesh": None})
+        Path(self.values["results_dir"], "report.html").unlink(missing_ok=True)
 
     def _against(self, host: str, summary: Summary) -> str:
         errors = [found["msg"] for kind in ("check", "mesh") if (found := self._registered(host, kind)).get("failed")]

@@ -127,6 +127,12 @@ def test_the_playbook_with_one_fork_goes_past_an_unreachable_node_and_hides_the_
     assert token not in seen + play.output + "".join(path.read_text() for path in tmp_path.iterdir())
 
 
+def test_a_mesh_that_could_run_nowhere_leaves_nobody_ready(four):
+    play = four.play("verify", "--limit", "n1,n2", variables={"rdmakit_mesh_port": 22})
+    assert "(0 ready, 0 not ready, 2 unknown)" in play.output
+    assert "n2 is not ready: the mesh could not run: cannot listen on TCP port 22" in play.output
+
+
 def test_the_playbook_takes_the_same_steps_for_four_nodes_as_for_two(four):
     plays = [four.play("verify", "-vvv", "--limit", hosts).succeeded() for hosts in ("n1,n2", "all")]
     two, whole = ((len(re.findall(r"(?m)^TASK ", play.output)), play.output.count("<n1> SSH: EXEC")) for play in plays)

@@ -3,7 +3,7 @@ import signal
 import time
 from pathlib import Path
 
-from rdmakit.isolation import run_job, run_jobs
+from rdmakit.isolation import run_job, run_jobs, run_short_jobs
 
 
 def soon():
@@ -60,3 +60,13 @@ def test_a_child_inherits_no_descriptor(tmp_path):
         found = run_job(descriptors, soon()).items
     assert found[:3] == ["/dev/null"] * 3
     assert not [path for path in found if "lock" in path]
+
+
+def test_short_jobs_share_children_and_one_that_hangs_or_crashes_takes_no_other_along():
+    processors = len(os.sched_getaffinity(0))
+    good = {str(number): lambda: [os.getpid()] for number in range(processors * 3)}
+    shared = run_short_jobs(good, time.monotonic() + 60, 30)
+    assert len({harvest.items[0] for harvest in shared.values()}) == processors
+    bad = {"hangs": lambda: [time.sleep(99)], "crashes": lambda: [os.kill(os.getpid(), 9)]}
+    harvests = run_short_jobs({**bad, **good}, time.monotonic() + 60, 2)
+    assert [name for name, harvest in harvests.items() if harvest.problem or not harvest.items] == list(bad)

@@ -3,9 +3,9 @@ import pytest
 from rdmakit.errors import InputError
 from rdmakit.facts.tree import Tree
 from rdmakit.upgrade import holders
-from rdmakit.upgrade.rollout import Host, arrange, partner
+from rdmakit.upgrade.rollout import Host, Package, arrange, partner
 from rdmakit.upgrade.steps import is_diskless
-from rdmakit.upgrade.transaction import Package, stack_of
+from rdmakit.upgrade.transaction import stack_of
 
 MANAGERS = [Host("sm1", "planned", True), Host("sm2", "planned", True)]
 

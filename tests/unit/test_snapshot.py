@@ -14,6 +14,8 @@ from rdmakit.checks import engine
 from rdmakit.checks.case import Case
 from rdmakit.derive import derive
 from rdmakit.errors import InputError
+from rdmakit.report.document import as_document, read_result
+from rdmakit.upgrade.rollout import Progress
 
 SAMPLES = Path(__file__).with_name("samples")
 SAMPLE = SAMPLES / "snapshot-1.json"
@@ -94,3 +96,11 @@ def test_a_mutated_snapshot_is_judged_or_refused(tmp_path_factory, data):
         assert engine.judge(Case(facts, expectation.read(str(SAMPLES / "expectation-1.json")), baseline=facts))
         assert engine.judge(Case(facts))
         derive(Case(facts))
+
+
+def test_stored_results_and_progress_of_version_1_open_whole():
+    for name in ("check-1.json", "mesh-1.json"):
+        stored = json.loads((SAMPLES / name).read_text())
+        assert {**as_document(read_result(str(SAMPLES / name))), "version": stored["version"]} == stored
+    stored = json.loads((SAMPLES / "progress-1.json").read_text())
+    assert records.dump(records.load(Progress, stored, "the sample")) == stored

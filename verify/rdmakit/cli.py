@@ -10,6 +10,8 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 from . import __version__
 from .errors import InputError
@@ -207,13 +209,15 @@ _COMMANDS = {
 def _parser(command: str) -> argparse.ArgumentParser:
     """Return the parser, with only one command in it if that one is known."""
     description = "Proves that RDMA works, or names the cause and the fix."
-    parser = argparse.ArgumentParser(prog="rdmakit", description=description, epilog=_EXIT_CODES, allow_abbrev=False)
+    # Asking for the terminal's width would import three compression libraries.
+    style: dict[str, Any] = {"allow_abbrev": False, "formatter_class": partial(argparse.HelpFormatter, width=100)}
+    parser = argparse.ArgumentParser(prog="rdmakit", description=description, epilog=_EXIT_CODES, **style)
     parser.add_argument("--version", action="version", version=f"rdmakit {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in [command] if command in _COMMANDS else _COMMANDS:
         summary, add_arguments = _COMMANDS[name]
         codes = _OTHER_EXIT_CODES.get(name, _EXIT_CODES)
-        add_arguments(commands.add_parser(name, help=summary, description=summary, epilog=codes, allow_abbrev=False))
+        add_arguments(commands.add_parser(name, help=summary, description=summary, epilog=codes, **style))
     return parser
 
 

@@ -25,17 +25,17 @@ class ExpectedPort:
     """A port that must work."""
 
     device: str
-    port: int = 1
+    port: int = 1  # 1 if left out.
     link_layer: Optional[Literal["InfiniBand", "Ethernet"]] = None
-    min_rate: Optional[float] = None
-    min_width: Optional[int] = None
-    mtu: Optional[int] = None
-    firmware: Optional[str] = None
-    pci: Optional[str] = None
-    netdev: Optional[str] = None
-    address: Union[bool, str] = False
-    pkeys: tuple[str, ...] = ()
-    rail: Optional[str] = None
+    min_rate: Optional[float] = None  # In Gb/s.
+    min_width: Optional[int] = None  # In lanes, on InfiniBand.
+    mtu: Optional[int] = None  # The exact MTU of the Ethernet or IPoIB interface.
+    firmware: Optional[str] = None  # The exact version. It overrides the board's.
+    pci: Optional[str] = None  # Such as 0000:0c:00.0.
+    netdev: Optional[str] = None  # The interface that holds the port's address and MTU.
+    address: Union[bool, str] = False  # true for any routable IP address, or a certain one.
+    pkeys: tuple[str, ...] = ()  # With the membership as written: "0x8001" is full, "0x0001" limited.
+    rail: Optional[str] = None  # A label for the rail that the port is on.
     managed: bool = False  # The network role sets up its interface.
 
     @property
@@ -48,9 +48,9 @@ class Waiver:
     """Turns one failure into a visible warning, up to and including a day."""
 
     check: str
-    subject: str
+    subject: str  # It may have wildcards.
     reason: str
-    expires: str
+    expires: str  # Such as 2027-01-31.
 
 
 @frozen
@@ -58,18 +58,18 @@ class Expectation:
     """The whole file."""
 
     schema: int = 1
-    ports: tuple[ExpectedPort, ...] = ()
-    ignore: tuple[str, ...] = ()
-    modules: tuple[str, ...] = ()
-    firmware: dict[str, str] = field(default_factory=dict)
+    ports: tuple[ExpectedPort, ...] = ()  # Once there is one, no other port can fail the node.
+    ignore: tuple[str, ...] = ()  # Patterns of devices or ports to leave out, such as `mlx5_[4-7]` or `mlx4_0:2`.
+    modules: tuple[str, ...] = ()  # Kernel modules that must be loaded.
+    firmware: dict[str, str] = field(default_factory=dict)  # The version for each board_id.
     library_folder: Optional[str] = None  # Where the loader must find the libraries, as for a source build.
-    gpudirect: bool = False
-    subnet_manager: bool = False
-    users: tuple[str, ...] = ()
-    units: tuple[str, ...] = ()
+    gpudirect: bool = False  # Adapters must reach GPU memory.
+    subnet_manager: bool = False  # The node runs one.
+    users: tuple[str, ...] = ()  # Those who need RDMA.
+    units: tuple[str, ...] = ()  # The systemd units that need RDMA.
     min_memlock_kib: Union[int, Literal["unlimited"], None] = None
-    traffic_class: int = 0
-    service_level: int = 0
+    traffic_class: int = 0  # What probes use, from 0 to 255.
+    service_level: int = 0  # What probes use, from 0 to 15.
     waivers: tuple[Waiver, ...] = ()
 
 

@@ -24,17 +24,17 @@ def now() -> str:
 class Finding:
     """One check's answer about one subject. `fail` is kept for root causes; what follows from one is `blocked`."""
 
-    status: Status
-    subject: str
-    observed: str = ""
-    cause: str = ""
-    fix: str = ""
-    repair_tag: str = ""
-    check: str = ""
-    scope: Literal["node", "fabric"] = "node"
-    blocked_by: tuple[tuple[str, str], ...] = ()
-    hosts: tuple[str, ...] = ()
-    workload: str = ""
+    status: Status  # `skip` does not apply here, and `unknown` could not be tested.
+    subject: str  # What it is about.
+    observed: str = ""  # What was seen.
+    cause: str = ""  # Why that matters.
+    fix: str = ""  # What to type.
+    repair_tag: str = ""  # The tag with which `site` mends it.
+    check: str = ""  # Its first word is its layer.
+    scope: Literal["node", "fabric"] = "node"  # `fabric` is a fault outside the node.
+    blocked_by: tuple[tuple[str, str], ...] = ()  # The root causes, each with `check` and `subject`.
+    hosts: tuple[str, ...] = ()  # In a cluster, the nodes to blame.
+    workload: str = ""  # `user NAME` or `unit NAME`, if it was seen as one.
     advisory: bool = False  # The verdict does not wait for this one if it is `unknown`.
 
     # The rest steers the reasoning in checks/engine.py, and is not reported.
@@ -51,16 +51,16 @@ class Finding:
 class Result:
     """All findings of one command on one host."""
 
-    kind: str
+    kind: str  # check, diff, mesh, fabric or report.
     host: str
     level: str
-    source: str
+    source: str  # live, root or snapshot.
     findings: tuple[Finding, ...]
     not_tested: tuple[str, ...] = ()
-    strict: bool = False
-    time: str = field(default_factory=now)
-    profile: Profile | None = None
-    view: View | None = None
+    strict: bool = False  # Warnings fail too.
+    time: str = field(default_factory=now)  # In UTC.
+    profile: Profile | None = None  # Of check and mesh.
+    view: View | None = None  # Of mesh.
 
     @property
     def verdict(self) -> Verdict:

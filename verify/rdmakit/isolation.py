@@ -15,11 +15,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 Item = TypeVar("Item")
 
 _GRACE_SECONDS = 1.0
+_SHORT_SECONDS = 3.0
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _nested = False
 
@@ -205,6 +207,26 @@ def run_jobs(
     """Run jobs as `as_they_end` does, and return all harvests in the jobs' order."""
     harvests = dict(as_they_end(jobs, deadline, silence, **options))
     return {name: harvests[name] for name in jobs}
+
+
+def run_short_jobs(
+    jobs: Mapping[str, Callable[[], Iterable[Item]]], deadline: float, silence: float
+) -> dict[str, Harvest[Item]]:
+    """Run jobs that may be repeated, in no more children than there are processors: a fork costs more than such a job.
+
+    One that is slow, hangs or crashes runs again in a child of its own, and so do those that waited behind it.
+    """
+    names, lanes = list(jobs), len(os.sched_getaffinity(0))
+
+    def in_turn(lane: int) -> Iterator[tuple[str, Harvest[Item]]]:
+        return ((name, Harvest(list(jobs[name]()))) for name in names[lane::lanes])
+
+    shared = {str(lane): partial(in_turn, lane) for lane in range(lanes) if lanes < len(names)}
+    done = dict(
+        item for harvest in run_jobs(shared, deadline, min(silence, _SHORT_SECONDS)).values() for item in harvest.items
+    )
+    done.update(run_jobs({name: jobs[name] for name in names if name not in done}, deadline, silence))
+    return {name: done[name] for name in names}
 
 
 def run_job(

@@ -6,6 +6,7 @@ import errno
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from ..cluster import view
 from ..facts.model import Device, Port
@@ -44,20 +45,22 @@ _MEANINGS = {
 
 def why_not(case: Case, device: Device, port: Port, probe: str) -> str:
     """Return why a probe does not apply to a port, or nothing if it does."""
-    feature, address = PROBES[probe][0], case.ip(device, port)
+    feature = PROBES[probe][0]
     if device.iwarp and probe != "rdma_cm":
         return "iWARP connects through rdma_cm only"
     if device.lacks(feature):
         return f"{device.provider} has no {feature.upper() if len(feature) == 2 else feature}"
-    if probe in _THROUGH_CM and (address is None or (probe == "multicast" and ":" in address)):
+    if probe in _THROUGH_CM and (
+        (address := case.ip(device, port)) is None or (probe == "multicast" and ":" in address)
+    ):
         return f"it needs an {'IPv4' if probe == 'multicast' else 'IP'} address on the port"
     return ""
 
 
 def probes_for(case: Case, device: Device, port: Port) -> list[str]:
     """Return the probes that the level runs on a port. The rest depend on the first."""
-    applying = [probe for probe in PROBES if not why_not(case, device, port, probe)]
-    return applying[: {"passive": 0, "quick": 1, "full": len(applying)}[case.level]]
+    applying = (probe for probe in PROBES if not why_not(case, device, port, probe))
+    return list(islice(applying, {"passive": 0, "quick": 1, "full": None}[case.level]))
 
 
 def needs_of(device: Device, port: Port) -> tuple[str, ...]:

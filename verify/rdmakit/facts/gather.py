@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ..expectation import Expectation, is_ignored
-from ..isolation import Harvest, run_job, run_jobs
+from ..isolation import Harvest, run_job, run_short_jobs
 from ..knowledge.drivers import KNOWN_MODULES
 from . import devices, firewall, kernel_log, limits, managers, modules, network, nodes, pci, system, units, userspace
 from .model import Device, DeviceNode, Facts, System
@@ -85,7 +85,7 @@ def gather(tree: Tree, expectation: Expectation, deadline: float, providers: Seq
         **{f"/{name}": partial(_device, tree, name, not is_ignored(expectation, name)) for name in names or ()},
     }
     harvests: Mapping[str, Harvest[Section]] = (
-        run_jobs(jobs, deadline, READ_SECONDS)
+        run_short_jobs(jobs, deadline, READ_SECONDS)
         if tree.live
         else {name: Harvest(list(job())) for name, job in jobs.items()}
     )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from ..isolation import Harvest, run_job, run_jobs
+from ..isolation import Harvest, run_job, run_jobs, run_short_jobs
 from . import binding
 from .endpoint import OpenPort, errno_of
 from .loopback import PROBES
@@ -76,7 +76,8 @@ def _outcomes(target: Target, harvest: Harvest[Outcome]) -> list[Outcome]:
 def _probe_all(
     prober: Callable[[Target], Iterator[Outcome]], targets: Sequence[Target], deadline: float
 ) -> list[Outcome]:
-    harvests = run_jobs({target.port.name: partial(prober, target) for target in targets}, deadline, PROBE_SECONDS)
+    run = run_short_jobs if all(target.exchanges == 1 for target in targets) else run_jobs
+    harvests = run({target.port.name: partial(prober, target) for target in targets}, deadline, PROBE_SECONDS)
     return [outcome for target in targets for outcome in _outcomes(target, harvests[target.port.name])]
 
 

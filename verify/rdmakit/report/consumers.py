@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import calendar
-import time
 from collections import Counter
 
 from ..findings import EXIT_CODES, Finding, Result
@@ -57,6 +55,8 @@ def _label(text: str) -> str:
 
 
 def as_prometheus(result: Result) -> str:
+    from datetime import datetime
+
     faults = [
         f"check={_label(found.check)},subject={_label(found.subject)},status={_label(found.status)},scope={_label(found.scope)}"
         for found in decisive(result)
@@ -73,7 +73,7 @@ def as_prometheus(result: Result) -> str:
         "finding": ("1 for each root cause, doubt and warning.", {f"{{{labels}}}": 1 for labels in faults}),
         "last_check_timestamp_seconds": (
             "When the last check ended.",
-            {"": calendar.timegm(time.strptime(result.time, "%Y-%m-%dT%H:%M:%SZ"))},
+            {"": int(datetime.fromisoformat(result.time.replace("Z", "+00:00")).timestamp())},
         ),
     }
     return "".join(

@@ -11,21 +11,21 @@ from ..errors import InputError
 from ..findings import Finding, Result
 
 SCHEMA = 1
+_ALWAYS = ("check", "subject", "status", "scope")
 
 
-def _finding(finding: Finding) -> dict[str, object]:
-    optional = {
-        "observed": finding.observed,
-        "cause": finding.cause,
-        "fix": finding.fix,
-        "repair_tag": finding.repair_tag,
+def finding_fields(finding: Finding) -> dict[str, object]:
+    return {
+        **{key: getattr(finding, key) for key in (*_ALWAYS, "observed", "cause", "fix", "repair_tag")},
         "blocked_by": [{"check": check, "subject": subject} for check, subject in finding.blocked_by],
         "hosts": list(finding.hosts),
         "workload": finding.workload,
         "advisory": finding.advisory,
     }
-    always = {"check": finding.check, "subject": finding.subject, "status": finding.status, "scope": finding.scope}
-    return {**always, **{key: value for key, value in optional.items() if value}}
+
+
+def _finding(finding: Finding) -> dict[str, object]:
+    return {key: value for key, value in finding_fields(finding).items() if value or key in _ALWAYS}
 
 
 def header(kind: str, host: str, time: str) -> dict[str, object]:

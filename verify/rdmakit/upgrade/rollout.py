@@ -5,10 +5,20 @@ from typing import Literal, Optional
 
 from ..errors import InputError
 from ..frozen import frozen
-from .transaction import Package
 
 Stage = Literal["planned", "upgrading", "rolling-back", "rolled-back", "done"]
 UNDER_WAY = ("upgrading", "rolling-back")
+
+
+@frozen
+class Package:
+    """One version of a package."""
+
+    name: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
 
 
 @frozen

@@ -13,25 +13,14 @@ from typing import Protocol
 from .. import programs
 from ..errors import InputError
 from ..facts.tree import Tree
-from ..frozen import frozen
 from ..knowledge.systems import APT_GET, DNF
+from .rollout import Package
 
 STASH = "/var/cache/rdmakit/rollback"
 _SECONDS = 7200
 _STACK = re.compile(r"rdma|ibverbs|^libib(umad|mad|netdisc)|infiniband-diags|perftest|pyverbs|opensm|^mlnx|^doca-")
 _FIRMWARE = "mlnx-fw-updater"
 _EL_KERNEL = re.compile(r"kernel(-core|-modules.*|-devel|-uek.*|-64k.*|-debug.*)?")  # These go in beside the old ones.
-
-
-@frozen
-class Package:
-    """One version of a package."""
-
-    name: str
-    version: str
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.version}"
 
 
 def _run(*words: str) -> str:

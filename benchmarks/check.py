@@ -1,0 +1,72 @@
+"""`rdmakit check` on a lab node, against the stock tools, against its floor, with 8 devices, and on broken nodes."""
+
+import shlex
+import statistics
+import sys
+
+from support.faults import FAULTS, PRELUDE
+from support.lab import Lab, kept_or_new
+
+ROUNDS = 5
+PROBE_SECONDS = 15
+FULL, QUICK = "rdmakit check", "rdmakit check --level quick"
+FLOOR = "python3 -I -c 'import pyverbs.device, pyverbs.qp'"
+STOCK = """ibv_devinfo; ibstat
+pair() { $1 & until $2; do kill -0 $!; done; wait $!; }
+for kind in rc uc ud; do
+    tool="ibv_${kind}_pingpong -d rxe0 -g 1 -n 100 -e -s $([ $kind = ud ] && echo 1024 || echo 4096)"
+    pair "$tool" "$tool 127.0.0.1"
+done
+pair "rping -s -a 192.168.77.1 -C 100 -S 4096" "rping -c -a 192.168.77.1 -C 100 -S 4096"
+"""
+SEVEN_MORE = """for n in 1 2 3 4 5 6 7; do
+    ip link add d$n type dummy; ip addr add 10.$n.0.1/24 dev d$n; ip link set d$n up
+    rdma link add rxe$n type rxe netdev d$n
+done
+rdmakit expect --output /root/eight.json
+"""
+
+
+def seconds(lab: Lab, command: str, code: int = 0) -> float:
+    """Time a command inside the guest."""
+    done = lab.ssh("n1", f"TIMEFORMAT=%R; time bash -ec {shlex.quote(command)} >/dev/null 2>&1")
+    if done.returncode != code:
+        sys.exit(f"{command} exited with {done.returncode}")
+    return float(done.stderr.split()[-1])
+
+
+def medians(lab: Lab, *commands: str) -> list[float]:
+    rounds = [[seconds(lab, command) for command in commands] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds)]
+
+
+def show(work: str, ours: float, against: str, theirs: float, target: float) -> None:
+    print(
+        f"{work}: {ours:.2f} s; {against}: {theirs:.2f} s; ratio {ours / theirs:.2f}, target {target:.2f}", flush=True
+    )
+
+
+def slowest_fault(lab: Lab) -> tuple[float, str]:
+    times = []
+    for fault in FAULTS:
+        if fault.catalogue and fault.causes:
+            lab.installed().sh("n1", PRELUDE + fault.injection)
+            times.append((seconds(lab, f"{fault.wrapper} {FULL} {shlex.join(fault.arguments)}", 1), fault.name))
+    return max(times)
+
+
+def main() -> None:
+    with kept_or_new(nodes=1) as lab:
+        full, stock, quick, floor = medians(lab, FULL, STOCK, QUICK, FLOOR)
+        show("check", full, "the stock tools", stock, 2)
+        show("check --level quick", quick, "importing pyverbs", floor, 2)
+        lab.sh("n1", SEVEN_MORE)
+        eight = medians(lab, f"{QUICK} --expect /root/eight.json")[0]
+        lab.sh("n1", "for n in 1 2 3 4 5 6 7; do rdma link del rxe$n; ip link del d$n; done")
+        show("quick with 8 devices", eight, "with one", medians(lab, QUICK)[0], 2)
+        slowest, name = slowest_fault(lab)
+        show(f"the slowest fault ({name})", slowest, "healthy", full, 2 + PROBE_SECONDS / full)
+
+
+if __name__ == "__main__":
+    main()
