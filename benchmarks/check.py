@@ -56,7 +56,7 @@ def slowest_fault(lab: Lab) -> tuple[float, str]:
 
 
 def main() -> None:
-    with kept_or_new(nodes=1) as lab:
+    with kept_or_new(nodes=2) as lab:
         full, stock, quick, floor = medians(lab, FULL, STOCK, QUICK, FLOOR)
         show("check", full, "the stock tools", stock, 2)
         show("check --level quick", quick, "importing pyverbs", floor, 2)

@@ -19,8 +19,8 @@ echo 'deb [trusted=yes] file:/srv/next ./' >/etc/apt/sources.list.d/next.list
 VERSION = "dpkg-query -Wf '${Version}' ibverbs-providers"
 
 
-def offer(lab, change="true"):
-    done = lab.together(dict.fromkeys(NODES, "set -e; " + REPACK.format(change)))
+def offer(lab, change="true", nodes=NODES):
+    done = lab.together(dict.fromkeys(nodes, "set -e; " + REPACK.format(change)))
     assert not any(one.returncode for one in done.values()), done
     return lab
 
@@ -73,6 +73,33 @@ def test_without_the_packages_for_a_rollback_nothing_starts(labs, tmp_path):
     assert (play.code != 0, "A rollback needs ibverbs-providers" in play.output) == (True, True), play.output[-4000:]
     assert {state for state, _ in slurm.states(lab).values()} == {"idle"}
     assert not lab.sh("n1", VERSION).endswith("+next")
+
+
+def test_a_batch_finishes_although_one_of_it_fails_with_the_sites_own_commands(labs, tmp_path):
+    """n3 looks diskless: a tmpfs over / is listed as the root, and changes nothing for running processes."""
+    nodes = ("n1", "n2", "n3", "n4")
+    lab = offer(labs(nodes=4).installed(), nodes=nodes)
+    lab.sh("n3", "mount -t tmpfs image /")
+    assert "It is diskless" in upgrade(lab, tmp_path, "--limit", "n3").output
+    play = upgrade(
+        lab,
+        tmp_path,
+        allow_reboot=True,
+        upgrade_batch="3",
+        upgrade_drain='echo "$RDMAKIT_REASON" >/root/drained',
+        upgrade_resume="rm /root/drained",
+        upgrade_reimage=f'echo "$RDMAKIT_HOST $RDMAKIT_STAGE" >>{tmp_path}/images',
+        upgrade_acceptance="test $(hostname) != n2",
+    )
+    assert [stage(tmp_path, node) for node in nodes] == ["done", "rolled-back", "done", "done"], play.output[-6000:]
+    assert (tmp_path / "images").read_text() == "n3 upgrading\n"
+    assert [lab.sh(node, VERSION).endswith("+next") for node in nodes] == [True, False, False, True]
+    assert [lab.ssh(node, "cut -c-28 /root/drained").stdout for node in nodes] == [
+        "",
+        "rdmakit upgrade: rolled back\n",
+        "",
+        "",
+    ]
 
 
 def test_a_dependent_module_built_against_another_ib_core_fails_before_the_reboot(installed):

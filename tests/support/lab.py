@@ -94,7 +94,7 @@ class Lab:
         return testinfra.get_host(f"ssh://{name}?controlpersist=0&timeout=60", ssh_config=str(self.home / "ssh_config"))
 
     def ssh(self, node, script, stdin=""):
-        return run("ssh", "-F", self.home / "ssh_config", node, "--", script, stdin=stdin, timeout=1500)
+        return run("ssh", "-F", self.home / "ssh_config", node, "--", script, stdin=stdin, timeout=2400)
 
     def sh(self, node, script, stdin=""):
         return succeed(BIN / "rdmalab", "ssh", node, "--", f"set -e; {script}", env=self.env, stdin=stdin, timeout=1500)
