@@ -152,9 +152,11 @@ def test_a_second_site_keeps_the_gates_and_one_without_them_removes_them(gated):
     assert gated.play("site", *only, variables=GATES).succeeded().count("n2", "changed") == 0
     rule = json.loads(gated.sh("n2", "cat /etc/rdmakit/npd.json"))["rules"][0]
     assert gated.sh("n2", f"{rule['path']} {' '.join(rule['args'])} --timeout 30") == "RDMA is ready\n"
+    gated.sh("n2", "systemctl start rdmakit-metrics.service")
     gated.play("site", *only).succeeded()
     left = (
-        "find /etc /usr/local/sbin -name '*rdmakit-[rm]e[at]*' -o -name 'rdmakit-slurm*' -o -name npd.json -o -name "
+        "find /etc /usr/local/sbin /var/lib/prometheus -name rdmakit.prom -o -name '*rdmakit-[rm]e[at]*' -o "
+        "-name 'rdmakit-slurm*' -o -name npd.json -o -name "
         "'*.nhc'"
     )
     assert gated.sh("n2", left) == ""

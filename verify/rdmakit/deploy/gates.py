@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, field
 
 from ..expectation import Expectation
@@ -132,8 +133,15 @@ def _npd(_: Settings) -> dict[str, str]:
 _GATES = {"slurm": _slurm, "nhc": _nhc, "boot": _boot, "prometheus": _prometheus, "npd": _npd}
 
 
+def metrics_files(tree: Tree) -> list[str]:
+    """Return what the installed timer writes. Left behind, it would go on saying that the node is ready."""
+    return re.findall(r"--output (\S+)", tree.text(f"{_SYSTEM}/{_METRICS}") or "")
+
+
 def plan(tree: Tree, wanted: Settings, expectation: Expectation) -> Plan:
     result = Plan({path: text for gate in wanted.gates for path, text in _GATES[gate](wanted).items()})
+    kept = result.files.get(f"{_SYSTEM}/{_METRICS}", "").split()
+    result.files.update({path: "" for path in metrics_files(tree) if path not in kept})
     if wanted.gates and not expectation.ports:
         result.refusals.append(
             "rdmakit_gates needs the ports in rdmakit_expect: without them a node with a dead rail would pass. "

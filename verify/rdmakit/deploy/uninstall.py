@@ -89,7 +89,7 @@ def plan(tree: Tree, facts: Facts, family: Family, database: Database) -> Plan:
     # An admin may keep files of their own beside the expectation.
     if set(tree.unsorted("/etc/rdmakit")) <= {"expect.json", *map(os.path.basename, result.files)}:
         result.folders += filter(tree.exists, ["/etc/rdmakit"])
-    result.files += filter(tree.exists, ["/etc/rdmakit/expect.json", ledger.PATH])
+    result.files += filter(tree.exists, ["/etc/rdmakit/expect.json", ledger.PATH, *gates.metrics_files(tree)])
     configuration = tree.drop_ins(f"{root}/modprobe.d" for root in ("/etc", "/run", "/usr/local/lib", "/usr/lib"))
     result.blacklists = [path for path in configuration if _DISABLED in (tree.text(path) or "")]
     if facts.devices:

@@ -116,16 +116,12 @@ class Steps:
             return answer
         _require(result, "It is not ready as it is, so no upgrade could be judged. Mend it, or leave it out")
         self._scheduler.check()
-        again = self._progress.stage == "rolled-back"
-        planned = replace(
-            planned,
-            stage="rolled-back" if again else "planned",
-            resumes=self._progress.resumes and self._progress.stage != "done",
-        )
+        if self._progress.stage == "rolled-back":  # So that it is the canary again.
+            planned = replace(planned, stage="rolled-back")
         return {**answer, "stage": planned.stage, "progress": records.dump(planned)}
 
     def drain(self) -> Answer:
-        return self._now(resumes=self._scheduler.drain("in progress") or self._progress.resumes)
+        return self._now(resumes=self._scheduler.drain("in progress"))
 
     def baseline(self) -> Answer:
         """Wait for the jobs, and record all that a rollback returns to."""
@@ -173,7 +169,7 @@ class Steps:
         return self._reboot()
 
     def failed(self) -> Answer:
-        """Note the reason before anything else, in the scheduler too."""
+        """Have the controller note the reason before the rollback begins."""
         if self._progress.stage == "rolling-back":
             return {}
         return self._now(stage="rolling-back", reason=self._request["reason"], changed_at=time.time())
