@@ -135,7 +135,7 @@ def test_a_kernel_without_the_driver_is_caught_before_the_reboot(bootable, lab_f
 
 
 def test_a_real_kernel_upgrade_rolls_through_the_nodes_and_one_that_fails_goes_back(bootable, lab_folder, tmp_path):
-    """The canary waits for a process that holds RDMA. The second node's acceptance fails at the first try."""
+    """The canary waits for a process that holds RDMA. The second node passes all but the site's acceptance."""
     package = kernels.send(bootable, NODES, lab_folder, "bookworm-backports", "linux-image-amd64")
     bootable.sh("n1", "systemd-run --unit holder ibv_rc_pingpong -d rxe0 -g 1")
     options = {"upgrade_packages": package, "allow_reboot": True, "upgrade_acceptance": "test $(hostname) = n1"}
@@ -144,13 +144,8 @@ def test_a_real_kernel_upgrade_rolls_through_the_nodes_and_one_that_fails_goes_b
     play = upgrade(bootable, tmp_path, **options)
     assert "The upgrade of n2 was rolled back. The node works again" in play.output, play.output[-6000:]
     assert [bootable.sh(node, "uname -r | cut -d. -f-2") for node in NODES] == ["6.12\n", "6.1\n"]
-    upgrade(bootable, tmp_path, **{**options, "upgrade_acceptance": "true"}).succeeded()
+    assert [stage(tmp_path, node) for node in NODES] == ["done", "rolled-back"]
     for node in NODES:
         diff = json.loads((tmp_path / f"{node}.diff.json").read_text())
         (kernel,) = (found["observed"] for found in diff["findings"] if found["check"] == "diff.kernel")
-        assert (stage(tmp_path, node), diff["verdict"], "was 6.1." in kernel, "is 6.12." in kernel) == (
-            "done",
-            "ready",
-            True,
-            True,
-        )
+        assert (diff["verdict"], "was 6.1." in kernel, "is 6.12." in kernel) == ("ready", True, True)

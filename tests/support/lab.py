@@ -172,6 +172,7 @@ class Lab:
             *arguments,
             env=env,
             cwd=self.home,
+            timeout=5400 if playbook == "upgrade" else 1800,  # An emulated node takes ten minutes over a kernel.
         )
         return Play(done.returncode, done.stdout + done.stderr)
 
