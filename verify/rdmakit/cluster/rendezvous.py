@@ -22,7 +22,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..frozen import frozen
-from ..isolation import run_jobs
+from ..isolation import run_short_jobs
 from .schedule import Plan, few_peers_of, leads, peers_of
 
 _MAGIC = b"rdmakit1"
@@ -78,7 +78,7 @@ def _look_up(name: str, port: int) -> list[SocketAddress]:
 def _resolve(meeting: Meeting, indexes: list[int], deadline: float) -> dict[int, SocketAddress]:
     """Look up names in children, since a resolver has no deadline of its own."""
     names = {str(index): meeting.addresses.get(meeting.hosts[index], meeting.hosts[index]) for index in indexes}
-    harvests = run_jobs(
+    harvests = run_short_jobs(
         {key: partial(_look_up, name, meeting.port) for key, name in names.items()}, deadline, _LOOKUP_SECONDS
     )
     return {int(key): harvest.items[0] for key, harvest in harvests.items() if harvest.items}
