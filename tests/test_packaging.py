@@ -9,10 +9,14 @@ import rdmakit
 
 def test_the_playbooks_load_with_all_their_roles_from_each_artefact(installation, tmp_path):
     _, commands, env = installation
-    for playbook in ("site", "verify"):
+    for playbook, task in (
+        ("site", "Judge the cluster"),
+        ("verify", "Judge the cluster"),
+        ("upgrade", "Drain the node"),
+    ):
         inventory = ROOT / "inventory/soft-roce.yml"
         arguments = ("-i", inventory, "--list-tasks", f"rdmakit.stack.{playbook}")
-        assert "Give each node's verdict" in succeed(commands / "ansible-playbook", *arguments, env=env, cwd=tmp_path)
+        assert task in succeed(commands / "ansible-playbook", *arguments, env=env, cwd=tmp_path)
 
 
 def test_both_commands_come_with_the_wheel_and_with_git(installation, tmp_path):
