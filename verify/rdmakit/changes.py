@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from .checks.limits import amount, login_limit
-from .facts.model import Device, Facts, Module, Port, Userspace, is_below
+from .facts.model import Device, Facts, Port, Userspace, is_below
 from .findings import Finding, Result, Status
 from .knowledge.drivers import DRIVERS, LEGACY_CM_MODULE, PEER_MEMORY_MODULES
 from .probes.path import gid_address, is_roce, usable_gids
@@ -129,10 +129,6 @@ def _devices(before: Facts, after: Facts) -> Iterator[Finding]:
             yield Finding("pass", new.name, "the device is new", check="diff.device")
 
 
-def _origin(module: Module) -> str:
-    return "the vendor's" if module.out_of_tree else "the distribution's"
-
-
 def _modules(before: Facts, after: Facts) -> Iterator[Finding]:
     drivers = {DRIVERS[device.provider].module for device in before.devices or () if device.provider in DRIVERS}
     known = {module.name for module in after.modules}
@@ -146,7 +142,7 @@ def _modules(before: Facts, after: Facts) -> Iterator[Finding]:
         ):
             continue
         if new.loaded or new.path:
-            yield from _changed("stack", old.name, "the module", _origin(old), _origin(new), worse=True)
+            yield from _changed("stack", old.name, "the module", old.origin, new.origin, worse=True)
         now = (
             None
             if new.loaded is None

@@ -8,7 +8,7 @@ from dataclasses import replace
 from shlex import quote
 
 from ..expectation import ExpectedPort
-from ..facts.model import Device, Facts, Module, Port
+from ..facts.model import Device, Facts, Port
 from ..facts.tree import natural
 from ..findings import Finding
 from ..knowledge.drivers import CORE_MODULES, DRIVERS, IPOIB_MODULE, PEER_MEMORY_MODULES, VENDOR_MARK
@@ -39,10 +39,6 @@ def _has_vendor_stack(facts: Facts) -> bool:
     return bool(facts.module(VENDOR_MARK).loaded) or VENDOR_MARK in facts.module("ib_core").depends
 
 
-def _origin(module: Module) -> str:
-    return "the vendor's" if module.out_of_tree else "the distribution's"
-
-
 def mismatch(facts: Facts, name: str) -> Finding | None:
     """Return the failure for a module that is not loaded, and was built for another stack than the one that is."""
     module = facts.module(name)
@@ -50,7 +46,7 @@ def mismatch(facts: Facts, name: str) -> Finding | None:
         return None
     for base in map(facts.module, ("ib_core", "mlx5_core") if name == "mlx5_ib" else ("ib_core",)):
         if base.loaded and base.out_of_tree != module.out_of_tree and base.name in module.depends:
-            observed = f"{module.path} is {_origin(module)}; the loaded {base.name} is {_origin(base)}"
+            observed = f"{module.path} is {module.origin}; the loaded {base.name} is {base.origin}"
             cause = f"Vendor and inbox modules are mixed, so {name} disagrees about symbol versions and cannot load."
             return Finding("fail", name, observed, cause, _ONE_STACK)
     return None

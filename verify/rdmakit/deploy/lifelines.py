@@ -30,8 +30,7 @@ def _direct(tree: Tree, network: Network) -> Iterator[tuple[str, str]]:
             yield netdev.name, "Ansible's connection"
     if re.fullmatch(_IPV4, client):
         yield route(client, server), "Ansible's connection"
-    for line in (tree.text("/proc/self/mounts", 16 << 20) or "").splitlines():
-        source, point, kind, options = line.split()[:4]
+    for source, point, kind, options in tree.mounts():
         for address in re.findall(rf"(?:^|[,:/])({_IPV4})[@:/]", source) + re.findall(
             rf"(?:^|,)addr=({_IPV4})", options
         ):

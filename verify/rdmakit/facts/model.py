@@ -61,6 +61,10 @@ class Module:
     overrides: tuple[Line, ...] = ()  # `install` and `alias` lines, and the like, that keep it from loading.
     at_boot: bool = False
 
+    @property
+    def origin(self) -> str:
+        return "the vendor's" if self.out_of_tree else "the distribution's"
+
 
 @frozen
 class DeviceNode:

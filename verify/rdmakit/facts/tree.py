@@ -143,6 +143,10 @@ class Tree:
                 if text.strip() and not text.lstrip().startswith("#"):
                     yield Line(path, number, text)
 
+    def mounts(self) -> list[list[str]]:
+        """Return each mount's source, mount point, kind and options."""
+        return [line.split()[:4] for line in (self.text("/proc/self/mounts", 16 << 20) or "").splitlines()]
+
     def drop_ins(self, folders: Iterable[str]) -> list[str]:
         """Return the *.conf files of folders in order of name; the first folder with a name wins."""
         found: dict[str, str] = {}

@@ -22,8 +22,7 @@ def processes(tree: Tree, but: tuple[str, ...] = ()) -> list[str]:
 def find(tree: Tree) -> list[str]:
     """Return the mounts, disks and processes, in words."""
     found = []
-    for line in (tree.text("/proc/self/mounts", 16 << 20) or "").splitlines():
-        source, point, kind, options = line.split()[:4]
+    for source, point, kind, options in tree.mounts():
         by_rdma = "@o2ib" in source or (kind != "cgroup" and re.search("(^|,)(proto=)?rdma6?(,|$)", options))
         if by_rdma or (kind == "beegfs" and "beegfs" in (tree.names("/sys/module/ib_core/holders") or ())):
             found.append(f"the {kind} mount {point}")

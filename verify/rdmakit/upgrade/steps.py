@@ -34,11 +34,7 @@ Answer = dict[str, Any]
 
 def is_diskless(tree: Tree) -> bool:
     """Tell whether the root file system is an image, so that installed packages would not last."""
-    roots = [
-        row[2]
-        for line in (tree.text("/proc/self/mounts", 16 << 20) or "").splitlines()
-        if (row := line.split())[1] == "/"
-    ]
+    roots = [kind for _, point, kind, _ in tree.mounts() if point == "/"]
     return bool(roots) and roots[-1] in _IN_MEMORY
 
 
