@@ -10,10 +10,13 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import yaml
 
+from rdmakit.changes import REGRESSIONS
 from rdmakit.checks import engine
 from rdmakit.expectation import Expectation
+from rdmakit.explain.document import Explained
 from rdmakit.facts.model import Facts
 from rdmakit.findings import Finding, Result
+from rdmakit.knowledge import check_names
 from rdmakit.report.document import SCHEMA, finding_fields
 from rdmakit.upgrade.rollout import Progress
 
@@ -28,6 +31,7 @@ _FORMATS = {
             "A finding's empty fields are left out. A report also has `nodes`: each host's `verdict` and Profile."
         ),
     ),
+    "Explanations": (Explained, "What `explain` prints, beside `kind`, `version`, `time` and `host`."),
     "Expectations": (Expectation, "What `--expect` reads and `rdmakit_expect` holds."),
     "Snapshots": (
         Facts,
@@ -57,8 +61,20 @@ def _variables() -> str:
 
 
 def _checks() -> str:
-    rows = [f"| `{name}` | {' '.join((inspect.getdoc(check) or '').split())} |" for name, check in engine.in_order()]
-    return "\n".join(["# Checks", "", _NOTE, "", "| Check | Passes when |", "|---|---|", *rows]) + "\n"
+    of_a_node = {name: " ".join((inspect.getdoc(check) or "").split()) for name, check in engine.in_order()}
+    regressions = {f"diff.{kind}": why for kind, why in REGRESSIONS.items()}
+    lines = ["# Checks", "", _NOTE]
+    for title, column, checks in (
+        ("A node", "Passes when", of_a_node),
+        ("Between two ports", "Sends", check_names.BETWEEN_PORTS),
+        ("A cluster", "Named when", check_names.OF_A_CLUSTER),
+        ("A fabric", "Named when", check_names.OF_A_FABRIC),
+        ("Regressions", "Why it matters", regressions),
+        ("Harmless changes", "What changed", check_names.HARMLESS_CHANGES),
+    ):
+        lines += ["", f"## {title}", "", f"| Check | {column} |", "|---|---|"]
+        lines += [f"| `{name}` | {words} |" for name, words in checks.items()]
+    return "\n".join(lines) + "\n"
 
 
 def _type(kind: Any, nested: list[Any]) -> str:

@@ -58,6 +58,8 @@ def test_what_is_new_or_better_or_merely_other_is_harmless():
 
 def test_what_can_no_longer_be_read_is_no_pass():
     assert compare(facts(infiniband()), facts(infiniband(rate=None)), "snapshot").verdict == "unknown"
+    whole, without = facts(roce()), replace(facts(roce()), userspace=None)
+    assert found(whole, without, "unknown") == found(without, whole, "unknown") == ["diff.library"]
 
 
 def test_the_command_puts_regressions_first_and_exits_1_unless_they_are_accepted(tmp_path, capsys):

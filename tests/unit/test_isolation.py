@@ -28,7 +28,8 @@ def hang():
 
 def test_a_job_that_hangs_keeps_what_it_yielded_and_costs_the_others_nothing():
     harvests = run_jobs({"stuck": hang, "fine": lambda: [b"x" * 300_000, 2]}, soon(), silence=1)
-    assert (harvests["stuck"].hung, harvests["fine"].items, harvests["fine"].problem) == (True, [b"x" * 300_000, 2], "")
+    assert [harvest.problem for harvest in harvests.values()] == ["hung for 1 s", ""]
+    assert harvests["fine"].items == [b"x" * 300_000, 2]
     assert is_gone(harvests["stuck"].items[0])
 
 

@@ -3,7 +3,9 @@ from dataclasses import replace
 import pytest
 from support.nodes import facts, having, infiniband, judge, module, only
 
+from rdmakit.facts import next_boot
 from rdmakit.facts.model import Line, NextBoot, Symbol
+from rdmakit.facts.tree import Tree
 from rdmakit.knowledge.drivers import CORE_MODULES
 
 STACK = ("ib_core", "mlx5_core", "mlx5_ib", *CORE_MODULES)
@@ -50,3 +52,16 @@ def test_what_would_not_survive_the_reboot_fails(options, check, words):
 @pytest.mark.parametrize("coming", [None, NextBoot()], ids=["not recorded", "diskless"])
 def test_a_next_kernel_that_is_not_known_is_no_pass(coming):
     assert judge(replace(facts(infiniband()), next_boot=coming), before_reboot=True).verdict == "unknown"
+
+
+@pytest.mark.parametrize("built_in", [True, False], ids=["ib_core built in", "no versions"])
+def test_symbols_that_cannot_be_compared_are_no_pass(tmp_path, built_in):
+    core, folder = "kernel/ib_core.ko", tmp_path / "lib/modules/6.12"
+    whole_elf = b"\x7fELF" + bytes(60)
+    for path in (tmp_path / "boot/vmlinuz-6.12", folder / "extra/ko2iblnd.ko", folder / core):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(whole_elf)
+    (folder / "modules.builtin").write_text(core * built_in)
+    (folder / "modules.dep").write_text("extra/ko2iblnd.ko:" + f" {core}\n{core}:" * (not built_in))
+    symbols = next_boot.read(Tree(str(tmp_path)), ["ko2iblnd"], signatures=False).symbols
+    assert only(judged(symbols=symbols), "unknown").check == "module.symbols"

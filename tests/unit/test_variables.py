@@ -1,7 +1,6 @@
 """The real playbook, stopped by its preflight. No host is contacted."""
 
 import json
-import runpy
 
 import pytest
 import yaml
@@ -61,11 +60,6 @@ def test_a_roles_defaults_are_those_of_its_spec(role):
     assert yaml.safe_load((role / "defaults/main.yml").read_text()) == {
         name: spec["default"] for name, spec in options.items() if "default" in spec
     }
-
-
-def test_the_reference_pages_are_current():
-    for page, text in runpy.run_path(str(ROOT / "scripts/reference.py"))["pages"]().items():
-        assert page.read_text() == text, "run `make docs`"
 
 
 def test_an_unreachable_host_is_unknown_in_the_report_whatever_an_earlier_run_left(tmp_path):

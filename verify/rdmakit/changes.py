@@ -98,10 +98,7 @@ def _device(before: Facts, after: Facts, old: Device, new: Device) -> Iterator[F
     yield from _changed("name", new.name, "its name", old.name, new.name, worse=True)
     yield from _changed("firmware", new.name, "its firmware", old.firmware, new.firmware)
     yield from _changed("guid", new.name, "its GUID", old.node_guid, new.node_guid)
-    was, now = (
-        {one.address: one for one in facts.pci or ()}.get(device.pci or "")
-        for facts, device in ((before, old), (after, new))
-    )
+    was, now = before.function(old), after.function(new)
     if was and now:
         yield from _amount("pci", new.name, "its PCIe speed in GT/s", was.speed, now.speed)
         yield from _amount("pci", new.name, "its PCIe width", was.width, now.width)
@@ -206,6 +203,8 @@ def _all(before: Facts, after: Facts) -> Iterator[Finding]:
     yield from _modules(before, after)
     if before.userspace and after.userspace:
         yield from _userspace(before.userspace, after.userspace)
+    elif before.userspace or after.userspace:
+        yield Finding("unknown", "libraries", "one of the two has no libraries to compare", check="diff.library")
     yield from _limits(before, after)
     for section, problem in {**before.problems, **after.problems}.items():
         yield Finding("unknown", section, f"reading it {problem}", check="diff.facts")

@@ -15,6 +15,7 @@ from typing import Any
 
 from . import __version__
 from .errors import InputError
+from .report.text import complain
 
 _EXIT_CODES = "Exit codes: 0 ready, 1 not ready, 2 bad usage or input, 3 could not tell."
 _OTHER_EXIT_CODES = {
@@ -221,12 +222,6 @@ def _parser(command: str) -> argparse.ArgumentParser:
     return parser
 
 
-def _complain(message: str) -> None:
-    from .report.text import printable
-
-    print(f"rdmakit: {printable(message)}", file=sys.stderr)
-
-
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     try:
         return _parser(argv[0] if argv else "").parse_args(argv)
@@ -252,10 +247,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.enable()
         code: int = command.run(arguments)
     except InputError as error:
-        _complain(str(error))
+        complain(str(error))
         return 3 if getattr(arguments, "format", "") == "nagios" else 2
     except KeyboardInterrupt:
-        _complain("interrupted")
+        complain("interrupted")
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -263,6 +258,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:  # Python's own exit code, 1, would read as "not ready".
         if os.environ.get("RDMAKIT_DEBUG"):
             raise
-        _complain(f"could not finish: {type(error).__name__}: {error} (RDMAKIT_DEBUG=1 shows where)")
+        complain(f"could not finish: {type(error).__name__}: {error} (RDMAKIT_DEBUG=1 shows where)")
         return 3
     return code

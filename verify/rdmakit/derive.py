@@ -18,7 +18,7 @@ def _has_address(case: Case, device: Device, port: Port) -> bool:
         return not all(map(is_link_local, port.gids))
     netdev = netdev_of(case, port)
     addresses = netdev.addresses if netdev and not is_down(netdev) else None
-    return any(not item.address.startswith(("fe80:", "169.254.")) for item in addresses or ())
+    return any(item.routable for item in addresses or ())
 
 
 def _port(case: Case, device: Device, port: Port, by_board: dict[str, str]) -> ExpectedPort:

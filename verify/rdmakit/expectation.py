@@ -8,13 +8,13 @@ from typing import Literal, Optional, Union
 from . import files, records
 from .errors import InputError
 from .frozen import frozen
+from .knowledge.drivers import PCI_ADDRESS
 
 DEFAULT_PATH = "/etc/rdmakit/expect.json"
 SIZE_LIMIT = files.MIB
 LONGEST_LIST = 1024  # Of ports, and of patterns to ignore.
 
 _DEVICE_NAME = r"[^\s:/]{1,63}"
-_PCI_ADDRESS = r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 USER_NAME = r"[\w.@][\w.@\\$-]{0,254}"
 UNIT_NAME = r"\w[\w:.@\\-]{0,254}"
 MODULE_NAME = r"\w[\w-]{0,63}"
@@ -128,7 +128,7 @@ def _rules(found: Expectation) -> list[tuple[bool, str]]:
                 f"{at}.device must be a name such as mlx5_0, not {port.device!r}",
             ),
             (
-                port.pci is None or bool(re.fullmatch(_PCI_ADDRESS, port.pci)),
+                port.pci is None or bool(re.fullmatch(PCI_ADDRESS, port.pci)),
                 f"{at}.pci must be a whole address in lower case, such as 0000:0c:00.0, not {port.pci!r}",
             ),
             (names.index(port.name) == index, f"{at} lists {port.name} a second time"),

@@ -105,6 +105,15 @@ def write(path: str | None, text: str) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
+def write_or_print(path: str | None, text: str) -> None:
+    """The same, for what cannot be had again: a bad path is still an error, but the text is printed."""
+    try:
+        write(path, text)
+    except InputError:
+        sys.stdout.write(text)
+        raise
+
+
 def _replace(path: str, text: str) -> None:
     draft = f"{path}.{os.urandom(4).hex()}.tmp"
     try:

@@ -39,7 +39,6 @@ class Harvest(Generic[Item]):
 
     items: list[Item] = field(default_factory=list)
     problem: str = ""
-    hung: bool = False  # It was silent for too long.
     late: bool = False  # The whole run's time was up, which is no evidence against the job.
 
 
@@ -47,6 +46,13 @@ def stay_in_this_group() -> None:
     """Keep children in this process's group, for a caller that will end that group as a whole."""
     global _nested
     _nested = True
+
+
+def drop_stdio() -> None:
+    """Let go of the caller's terminal, pipes or connection."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for standard in range(3):
+        os.dup2(null, standard)
 
 
 def _close_all_but(keep: Iterable[int]) -> None:
@@ -67,9 +73,7 @@ def _serve(job: Callable[[], Iterable[object]], pipe: int, keep: Sequence[int], 
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         # The kernel ends this child even if its parent is killed outright.
         signal.alarm(int(max(0.0, deadline - time.monotonic())) + 2)
-        null = os.open(os.devnull, os.O_RDWR)
-        for standard in range(3):
-            os.dup2(null, standard)
+        drop_stdio()
         _close_all_but([pipe, *keep])
         with os.fdopen(pipe, "wb") as stream:
 
@@ -187,7 +191,7 @@ def as_they_end(
                     yield names[pipe], child.harvest
             for pipe, child in list(running.items()):
                 if time.monotonic() - child.heard > patience(child) and pipe not in dict(poller.poll(0)):
-                    child.harvest.problem, child.harvest.hung = f"hung for {patience(child):.0f} s", True
+                    child.harvest.problem = f"hung for {patience(child):.0f} s"
                     running.pop(pipe).kill()
     finally:
         for child in running.values():

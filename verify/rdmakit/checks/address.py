@@ -30,7 +30,7 @@ def _expected_address(case: Case, device: Device, port: Port) -> Finding:
             if not is_link_local(gid) and (not wanted.netdev or gid.netdev in (None, name))
         ]
     elif netdev and netdev.addresses is not None:
-        found = [item.address for item in netdev.addresses if not item.address.startswith(("fe80:", "169.254."))]
+        found = [item.address for item in netdev.addresses if item.routable]
     elif netdev is None and not case.captured:
         cause = f"{port.name} has no IP interface" + (
             ": IPoIB is not loaded." if port.link_layer == "InfiniBand" else "."

@@ -7,9 +7,10 @@ from dataclasses import field
 from functools import cached_property
 
 from ..expectation import Expectation, ExpectedPort, is_ignored
-from ..facts.model import Device, Facts, Gid, Port
+from ..facts.model import Device, Facts, Gid, Port, Userspace
 from ..findings import now
 from ..frozen import frozen
+from ..knowledge.drivers import DRIVERS, Driver
 from ..knowledge.systems import family_of, package_names
 from ..probes.model import Probed
 from ..probes.path import ip_address, usable_gids
@@ -78,6 +79,15 @@ class Case:
             for found in self.facts.devices or ()
             if self._selected(found.name) and found.name not in self.left_out
         ]
+
+    @property
+    def drivers(self) -> list[Driver]:
+        return [DRIVERS[device.provider] for device in self.devices if device.provider in DRIVERS]
+
+    @property
+    def userspace(self) -> Userspace:
+        """The libraries and providers, or none if they could not be read."""
+        return self.facts.userspace or Userspace()
 
     @cached_property
     def ports(self) -> list[tuple[Device, Port]]:

@@ -20,22 +20,8 @@ Broken = dict[str, tuple[tuple[str, str], ...]]
 
 # The files that hold checks. Within a layer, their checks run in this order.
 _FILES = (
-    *(
-        "pci",
-        "module",
-        "stack",
-        "next_boot",
-        "device",
-        "nodes",
-        "library",
-        "provider",
-        "limits",
-        "port",
-        "link",
-        "counters",
-        "manager",
-    ),
-    *("kernel_log", "address", "routes", "firewall", "traffic"),
+    *("pci", "module", "stack", "next_boot", "device", "nodes", "library", "provider", "limits", "port", "link"),
+    *("counters", "manager", "kernel_log", "address", "routes", "firewall", "traffic"),
 )
 # Loopback never reaches the wire, so traffic that works can prove only these layers' rules wrong.
 _OVERRULED_BY_TRAFFIC = ("module", "device", "library", "provider")

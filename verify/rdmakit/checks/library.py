@@ -169,7 +169,7 @@ def loadable(case: Case) -> Iterator[Finding]:
 def origin(case: Case) -> Iterator[Finding]:
     """Where the expectation has a `library_folder`, the loader picks the libraries in it, even if others work."""
     home = (case.expectation.library_folder or "").rstrip("/")
-    libraries = [found for found in (case.facts.userspace or Userspace()).libraries if home and found.copies]
+    libraries = [found for found in case.userspace.libraries if home and found.copies]
     others = [found for found in libraries if folder_of(found.copies[0].path) != home]
     if others:
         forced = others[0].forced_by
@@ -188,7 +188,7 @@ def origin(case: Case) -> Iterator[Finding]:
 @check("library.readable")
 def readable(case: Case) -> Iterator[Finding]:
     """Ordinary users can read the libraries, the needed providers and their configuration. Root can in any case."""
-    userspace = case.facts.userspace or Userspace()
+    userspace = case.userspace
     files = [copy for library in userspace.libraries for copy in library.copies[:1]]
     private = []
     for build in userspace.builds[:1]:
@@ -215,7 +215,7 @@ def readable(case: Case) -> Iterator[Finding]:
 @check("library.placement")
 def placement(case: Case) -> Iterator[Finding]:
     """No library, provider, .driver file or header lies in the wrong folder under /usr or /usr/local."""
-    userspace = case.facts.userspace or Userspace()
+    userspace = case.userspace
     lost = tuple(f"{library.name}.so." for library in userspace.libraries if not library.copies)
     for stray in userspace.strays:
         if stray.path.rpartition("/")[2].startswith(lost):
@@ -269,8 +269,8 @@ def pyverbs(case: Case) -> Iterator[Finding]:
     elif state.state == "absent":
         yield Finding("skip", "pyverbs", f"{state.detail}; the stack's own tools were used")
     elif any(name in state.detail for name in libraries) and any(
-        not found.copies or _fault(found.copies[0]) or harmful_shadow(case.facts.userspace or Userspace(), found)
-        for found in (case.facts.userspace or Userspace()).libraries[:2]
+        not found.copies or _fault(found.copies[0]) or harmful_shadow(case.userspace, found)
+        for found in case.userspace.libraries[:2]
     ):
         yield Finding("unknown", "pyverbs", state.detail, needs=libraries, advisory=True)
     else:

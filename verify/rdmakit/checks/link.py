@@ -8,10 +8,10 @@ from shlex import quote
 
 from ..facts.model import Device, Netdev, Port
 from ..findings import Finding, Status
+from ..knowledge.verbs import FULL_MEMBER
 from .case import Case
 from .registry import check
 
-_FULL_MEMBER = 0x8000
 _UNKNOWN_ETHERNET_RATE = 40  # What mlx5 reports when it does not know.
 _ETHERNET_LANES = (10, 25, 50, 100)
 _CABLE = "reseat or replace the cable, and look at the switch port's speed and width"
@@ -170,15 +170,15 @@ def _pkeys(case: Case, port: Port) -> Finding | None:
     wanted = [int(key, 16) for key in case.wanted(port).pkeys]
     held = [key.value for key in port.pkeys or ()]
     missing = [key for key in wanted if key not in held]
-    limited = not any(key & _FULL_MEMBER for key in held)
+    limited = not any(key & FULL_MEMBER for key in held)
     if not port.active or port.pkeys is None or (port.pkeys_partial and (missing or limited)):
         return Finding("unknown", port.name, "its P_Key table cannot be read") if wanted else None
     observed = f"it has {', '.join(f'{key:#06x}' for key in held) or 'no P_Key'}"
     fix = f"list the port's GUID{f', {port.guid},' if port.guid else ''} in the subnet manager's partitions.conf"
     if missing:
         causes = [
-            f"it is a {'limited' if key & _FULL_MEMBER else 'full'} member where {key:#06x} is expected"
-            if key ^ _FULL_MEMBER in held
+            f"it is a {'limited' if key & FULL_MEMBER else 'full'} member where {key:#06x} is expected"
+            if key ^ FULL_MEMBER in held
             else f"it is not in partition {key:#06x}"
             for key in missing
         ]

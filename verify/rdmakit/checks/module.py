@@ -146,7 +146,7 @@ def loadable(case: Case) -> Iterator[Finding]:
 def boot(case: Case) -> Iterator[Finding]:
     """No configuration keeps a module that is in use from loading after a reboot. It fails with `--before-reboot`."""
     status: Status = "fail" if case.before_reboot else "warn"
-    drivers = [DRIVERS[device.provider].module for device in case.devices if device.provider in DRIVERS]
+    drivers = [driver.module for driver in case.drivers]
     for name in dict.fromkeys([*needed_modules(case), *drivers]):
         module = case.facts.module(name)
         if not module.loaded or module.builtin:

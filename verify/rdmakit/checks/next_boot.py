@@ -7,17 +7,16 @@ from dataclasses import replace
 from shlex import quote
 
 from ..findings import Finding
-from ..knowledge.drivers import DEPENDENT_MODULES, DRIVERS, LEGACY_CM_MODULE
+from ..knowledge.drivers import DEPENDENT_MODULES, LEGACY_CM_MODULE
 from .case import Case
 from .module import needed_modules, obstacle
 from .registry import check
 
 
 def _in_use(case: Case) -> list[str]:
-    drivers = [DRIVERS[device.provider] for device in case.devices if device.provider in DRIVERS]
-    beneath = [name for driver in drivers for name in driver.pci_drivers if case.facts.module(name).loaded]
+    beneath = [name for driver in case.drivers for name in driver.pci_drivers if case.facts.module(name).loaded]
     holders = case.facts.next_boot.holders if case.facts.next_boot else ()
-    names = ("ib_core", *beneath, *(driver.module for driver in drivers), *needed_modules(case), *holders)
+    names = ("ib_core", *beneath, *(driver.module for driver in case.drivers), *needed_modules(case), *holders)
     return [name for name in dict.fromkeys(names) if name != LEGACY_CM_MODULE]
 
 

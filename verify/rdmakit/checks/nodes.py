@@ -27,10 +27,13 @@ def _sandboxed(case: Case, subject: str, node: DeviceNode) -> Finding:
     )
 
 
+def mknod_command(node: DeviceNode, mode: str = _ROOT_MODE) -> str:
+    return f"mkdir -p /dev/infiniband && mknod -m {mode} {quote(node.path)} c {(node.number or '').replace(':', ' ')}"
+
+
 def _node_fault(case: Case, subject: str, node: DeviceNode, mode: str) -> Finding | None:
     """Return what keeps this process from opening a node, if anything does."""
-    path, number = quote(node.path), (node.number or "").replace(":", " ")
-    make = f"mkdir -p /dev/infiniband && mknod -m {mode} {path} c {number}"
+    path, make = quote(node.path), mknod_command(node, mode)
     if case.workload.startswith("unit ") and (node.found == "missing" or node.error == "EPERM"):
         return _sandboxed(case, subject, node)
     if case.facts.system.private_dev and (node.found == "missing" or node.error == "EPERM"):

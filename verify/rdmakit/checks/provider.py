@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from shlex import quote
 
-from ..facts.model import Device, Provider, Userspace, VerbsBuild
+from ..facts.model import Device, Provider, VerbsBuild
 from ..findings import Finding
 from .case import Case
 from .library import folder_of
@@ -16,7 +16,7 @@ from .registry import check
 
 def _needed(case: Case) -> Iterator[tuple[Device, VerbsBuild | None, Provider | None]]:
     """Yield each device with its provider. Devices that share a provider share its faults."""
-    userspace = case.facts.userspace or Userspace()
+    userspace = case.userspace
     picked = [copy.path for copy in userspace.library("libibverbs").copies[:1]]
     build = next((build for build in userspace.builds if build.library in picked), None)
     for device in sorted(case.devices, key=lambda device: not case.counts(device.name)):
@@ -30,7 +30,7 @@ def _unlisted(case: Case, device: Device, build: VerbsBuild, provider: Provider)
     for line in (*build.bad_lines, *build.stale_lines):
         if line.file == path:
             observed += f"; {path} says {line.text!r}"
-    for stray in (case.facts.userspace or Userspace()).strays:
+    for stray in case.userspace.strays:
         if stray.home == path:
             observed += f"; {name}.driver is in {folder_of(stray.path)}"
     cause = (
@@ -72,9 +72,7 @@ def _plugin(case: Case, device: Device, build: VerbsBuild, provider: Provider) -
                 f"{observed}, but {provider.other_versions[0]} is",
                 f"has the wrong ABI suffix: this libibverbs wants {build.suffix}",
             )
-        elsewhere = [
-            stray.path for stray in (case.facts.userspace or Userspace()).strays if stray.home == provider.wanted_path
-        ]
+        elsewhere = [stray.path for stray in case.userspace.strays if stray.home == provider.wanted_path]
         return (
             failure(f"{observed}; it is at {elsewhere[0]}", "is in the wrong folder")
             if elsewhere
@@ -115,7 +113,7 @@ def loadable(case: Case) -> Iterator[Finding]:
 @check("provider.config")
 def config(case: Case) -> Iterator[Finding]:
     """No `.driver` file makes libibverbs print a warning that looks fatal and is not."""
-    for build in (case.facts.userspace or Userspace()).builds[:1]:
+    for build in case.userspace.builds[:1]:
         needed = tuple(
             f"/{provider.name}.driver" for provider in build.providers if not (provider.listed and provider.plugin)
         )

@@ -101,7 +101,7 @@ def stack(case: Case) -> Iterator[Finding]:
 def signature(case: Case) -> Iterator[Finding]:
     """Under Secure Boot, each needed module that is loaded now has a signed file, and so will load again."""
     facts = case.facts
-    drivers = [DRIVERS[device.provider].module for device in case.devices if device.provider in DRIVERS]
+    drivers = [driver.module for driver in case.drivers]
     peers = PEER_MEMORY_MODULES if case.expectation.gpudirect else ()
     names = [*CORE_MODULES, *drivers, *peers, *(name.replace("-", "_") for name in case.expectation.modules)]
     used = dict.fromkeys(

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ..checks.case import Case
-from ..facts.model import Userspace
 from ..findings import Finding
 from ..probes.path import is_roce
 from .hostlist import group_of
@@ -16,7 +15,7 @@ from .view import Profile
 def profile(case: Case) -> Profile:
     """A trait is named `KIND` or `KIND OF-WHAT`."""
     ports = [(device, port) for device, port in case.ports if case.counts(port.name)]
-    copies = (case.facts.userspace or Userspace()).library("libibverbs").copies
+    copies = case.userspace.library("libibverbs").copies
     stack = copies[0].target if copies else ""
     traits = {"kernel": case.facts.system.kernel, "stack": stack, "devices": " ".join(port.name for _, port in ports)}
     indexes = set()

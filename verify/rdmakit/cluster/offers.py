@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..checks import engine, pci, traffic
 from ..checks.case import Case
 from ..examine import probe, target
-from ..facts.model import Device, PciFunction, Port
+from ..facts.model import Device, Port
 from ..frozen import frozen
 from ..knowledge.drivers import PEER_MEMORY_MODULES
 from ..probes.model import Target
@@ -34,13 +34,9 @@ class Contribution:
     expected: frozenset[str]
 
 
-def _function(case: Case, device: Device) -> PciFunction | None:
-    return next((function for function in case.facts.pci or () if function.address == device.pci), None)
-
-
 def attainable(case: Case, device: Device, port: Port) -> float | None:
     """Return the Gb/s that a port's wire and PCIe link can both carry. A software device has no such figure."""
-    netdev, function = case.facts.network.netdev(port.netdev), _function(case, device)
+    netdev, function = case.facts.network.netdev(port.netdev), case.facts.function(device)
     rate = pci.data_rate(port, port.rate or 0)
     if port.link_layer == "Ethernet":
         rate = (netdev.speed or 0) / 1000 if netdev else 0
@@ -51,7 +47,7 @@ def attainable(case: Case, device: Device, port: Port) -> float | None:
 
 def placement(case: Case, device: Device) -> Placement:
     """Return the adapter's CPUs and, where the node can do GPUDirect, the options for the nearest GPU."""
-    adapter = _function(case, device)
+    adapter = case.facts.function(device)
     if adapter is None:
         return Placement()
     gpus = [function for function in case.facts.pci or () if function.gpu and function.driver in ("nvidia", "amdgpu")]

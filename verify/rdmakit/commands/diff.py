@@ -10,7 +10,7 @@ from ..errors import InputError, suggestion
 from ..facts.gather import gather
 from ..facts.tree import Tree
 from .output import emit
-from .source import READ_SECONDS
+from .source import GATHER_SECONDS
 
 
 def run(arguments: Namespace) -> int:
@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> int:
             raise InputError(f"--accept {name} is no kind of regression: {suggestion(name, known)}")
     before = snapshot.read(arguments.before)[0]
     if arguments.after is None:
-        after, source = gather(Tree(), expectation.read(None), time.monotonic() + READ_SECONDS), "live"
+        after, source = gather(Tree(), expectation.read(None), time.monotonic() + GATHER_SECONDS), "live"
     else:
         after, source = snapshot.read(arguments.after)[0], "snapshot"
     return emit(changes.compare(before, after, source, tuple(arguments.accept)), arguments)

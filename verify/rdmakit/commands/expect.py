@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import sys
 import time
 from argparse import Namespace
 from dataclasses import replace
@@ -12,12 +11,8 @@ from .. import expectation, files, records
 from ..checks import engine
 from ..checks.case import Case
 from ..derive import derive
-from ..report.text import printable
-from .source import READ_SECONDS, case_from
-
-
-def _say(message: str) -> None:
-    print(f"rdmakit: {printable(message)}", file=sys.stderr)
+from ..report.text import complain
+from .source import GATHER_SECONDS, case_from
 
 
 def _failures(case: Case) -> list[str]:
@@ -30,12 +25,12 @@ def _failures(case: Case) -> list[str]:
 
 def _refuse(reasons: list[str]) -> int:
     for line in ("no expectation is written from a node that is not ready", *reasons):
-        _say(line)
+        complain(line)
     return 1
 
 
 def run(arguments: Namespace) -> int:
-    case = case_from(arguments, time.monotonic() + READ_SECONDS, expectation.Expectation())
+    case = case_from(arguments, time.monotonic() + GATHER_SECONDS, expectation.Expectation())
     found = derive(case)
     if failures := _failures(case) or ([] if found.ports else ["no port is known to be ACTIVE"]):
         return _refuse(failures)
@@ -44,12 +39,14 @@ def run(arguments: Namespace) -> int:
         return _refuse(failures)  # Such as a PCIe link that cannot carry its port's rate.
     for _, port in case.ports:
         if not port.active:
-            _say(f"left out {port.name}, which is {port.state or 'in an unknown state'}")
+            complain(f"left out {port.name}, which is {port.state or 'in an unknown state'}")
     for device in case.devices:
         if not device.ports:
-            _say(f"left out {device.name}, whose ports cannot be read")
+            complain(f"left out {device.name}, whose ports cannot be read")
     for finding in engine.judge(case):
         if finding.status == "warn" and finding.check in ("port.rate", "port.pkeys", "device.firmware"):
-            _say(f"expected as it is now, despite a warning: {finding.subject}: {finding.observed}. {finding.cause}")
+            complain(
+                f"expected as it is now, despite a warning: {finding.subject}: {finding.observed}. {finding.cause}"
+            )
     files.write(arguments.output, json.dumps(document, indent=2) + "\n")
     return 0

@@ -19,7 +19,7 @@ from ..explain.scan import Log, scan
 from ..explain.stream import blocks
 from ..knowledge.drivers import CORE_MODULES
 from ..report.text import wants_colour
-from .source import READ_SECONDS, case_from
+from .source import GATHER_SECONDS, case_from
 
 _LIKE_A_PATH = re.compile(r"(?:~|\.{0,2})/\S*|[\w.-]+/[\w./-]*|[\w.-]+\.(?:log|txt|out|err|gz)(?:\.\d+)?")
 
@@ -49,7 +49,7 @@ def _live_node(arguments: Namespace, log: Log) -> tuple[Case | None, str]:
     own = [sighting for sighting in log.sightings if not is_foreign(log, sighting, host)]
     if not own:
         return None, f"This node was not consulted: the log names other hosts, not {host}. Run explain there."
-    deadline = time.monotonic() + READ_SECONDS
+    deadline = time.monotonic() + GATHER_SECONDS
     try:
         case = case_from(arguments, deadline)
     except InputError as error:  # A bad expectation file must not cost the explanation.
@@ -64,7 +64,7 @@ def _live_node(arguments: Namespace, log: Log) -> tuple[Case | None, str]:
 
 def _node(arguments: Namespace, log: Log) -> tuple[Case | None, str]:
     if arguments.root is not None or arguments.snapshot is not None:
-        case = case_from(arguments, time.monotonic() + READ_SECONDS)
+        case = case_from(arguments, time.monotonic() + GATHER_SECONDS)
         return case, f"Causes were weighed against {arguments.snapshot or arguments.root}."
     if arguments.no_node or not any(sighting.entry.causes for sighting in log.sightings):
         return None, "This node was not consulted."
@@ -79,9 +79,5 @@ def run(arguments: Namespace) -> int:
         text = render.as_json(explanation, case.facts.system.host if case else os.uname().nodename)
     else:
         text = render.as_text(explanation, wants_colour() and not arguments.output)
-    try:
-        files.write(arguments.output, text)
-    except InputError:
-        sys.stdout.write(text)  # A log from a pipe cannot be read again.
-        raise
+    files.write_or_print(arguments.output, text)
     return 0 if explanation.matches else 3

@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> int:
         except InputError as error:
             done = f"nothing was changed, since {error}"
     elif arguments.enforce and done:
-        done = "not draining: the fault is not known to lie in this node"
+        done = policy.NOT_THE_NODES
     if words := printable("; ".join(filter(None, (policy.alert(result), done)))):
         syslog.openlog("rdmakit", facility=syslog.LOG_DAEMON)
         syslog.syslog(syslog.LOG_NOTICE if result.verdict == "ready" else syslog.LOG_ERR, f"{kind}: {words}")

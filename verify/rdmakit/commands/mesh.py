@@ -18,13 +18,13 @@ from ..errors import InputError
 from ..facts.gather import gather
 from ..facts.tree import Tree
 from .output import emit
+from .source import GATHER_SECONDS
 
 if TYPE_CHECKING:
     from ..cluster.summary import NodeResults
 
 _ADDRESSES_LIMIT = 8 * files.MIB
 _TOKEN_LIMIT = 4096
-_GATHER_SECONDS = 60
 _PROGRESS_SECONDS = 5
 
 
@@ -86,7 +86,7 @@ def _meeting(arguments: Namespace) -> Meeting:
 
 def run(arguments: Namespace) -> int:
     meeting, wanted = _meeting(arguments), expectation.read(arguments.expect)
-    facts = gather(Tree(), wanted, time.monotonic() + _GATHER_SECONDS)
+    facts = gather(Tree(), wanted, time.monotonic() + GATHER_SECONDS)
     case = Case(facts, wanted, selection=tuple(arguments.device), own_expectation=not arguments.expect)
     limits = mesh.Limits(arguments.join_timeout, arguments.timeout, arguments.min_share)
     progress = _Progress(meeting.plan.merge and meeting.index == 0)

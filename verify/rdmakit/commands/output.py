@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
 
 from .. import files
-from ..errors import InputError
 from ..findings import EXIT_CODES, Result
 from ..report import consumers, text
 from ..report.document import as_json
@@ -31,9 +29,5 @@ def _rendered(result: Result, form: str, colour: bool) -> str:
 def emit(result: Result, arguments: Namespace) -> int:
     """Write a result, and return its exit code."""
     rendered = _rendered(result, arguments.format, text.wants_colour() and not arguments.output)
-    try:
-        files.write(arguments.output, rendered)
-    except InputError:
-        sys.stdout.write(rendered)  # The run's result is not lost to a bad path.
-        raise
+    files.write_or_print(arguments.output, rendered)
     return consumers.nagios_code(result) if arguments.format == "nagios" else EXIT_CODES[result.verdict]

@@ -6,10 +6,10 @@ import time
 from argparse import Namespace
 
 from .. import files, snapshot
-from .source import READ_SECONDS, case_from
+from .source import GATHER_SECONDS, case_from
 
 
 def run(arguments: Namespace) -> int:
-    case = case_from(arguments, time.monotonic() + READ_SECONDS)
+    case = case_from(arguments, time.monotonic() + GATHER_SECONDS)
     files.write(arguments.output, snapshot.as_json(case.facts, "root" if case.captured else "live"))
     return 0

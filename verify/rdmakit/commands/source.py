@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..facts.gather import gather
 from ..facts.tree import Tree
 
-READ_SECONDS = 60
+GATHER_SECONDS = 60
 
 
 def _capture(root: str) -> Tree:

@@ -1,1 +1,3 @@
-"""The node's side of the roles: works out what to change, and runs the verification. It changes nothing itself."""
+"""The node's side of the roles: plans their changes, verifies, and runs the steps of an upgrade."""
+
+MARK = "# Managed by rdmakit.\n"  # Only a file that bears it is ours to remove.

@@ -7,9 +7,9 @@ import json
 import uuid
 
 from ..frozen import frozen
+from . import MARK
 from .settings import Interface
 
-MARK = "# Managed by rdmakit.\n"
 PATTERNS = (
     "/etc/systemd/network/05-rdmakit-*",
     "/etc/NetworkManager/system-connections/rdmakit-*.nmconnection",

@@ -14,7 +14,7 @@ from ..facts.model import Facts, Module
 from ..facts.tree import Tree
 from ..knowledge.drivers import VENDOR_MARK
 from ..knowledge.systems import DEBIAN, NOT_FROM_RDMA_CORE, Family, package_names
-from .backends import MARK
+from . import MARK
 from .packages import Database
 from .settings import Settings
 from .stacks import DOCA_REPOSITORY
@@ -111,8 +111,7 @@ def _is_vendors(module: Module) -> bool:
     return bool(module.path) and "/kernel/" not in (module.path or "")
 
 
-def _lacking(tree: Tree, kernel: str) -> str:
-    found = {module.name: module for module in modules.read(tree, kernel, _NEEDED_MODULES)}
+def _lacking(found: dict[str, Module], kernel: str) -> str:
     names = [name for name in _NEEDED_MODULES if not found[name].path or found[name].damage]
     return f"After the DKMS build, kernel {kernel} has no {', '.join(names)}." if names else ""
 
@@ -129,19 +128,19 @@ def _kernel_side(plan: Plan, tree: Tree, facts: Facts, settings: Settings, famil
     plan.tools = [headers] * (not tree.exists(f"/lib/modules/{kernel}/build/Makefile"))
     plan.tools += [name for name in ("dkms", "gcc", "make") if name not in database.versions]
     plan.driver = [name for name in [_MODULE_PACKAGE[family.name]] if name not in database.versions]
-    plan.lacks, plan.build_log = _lacking(tree, kernel), _build_log(tree)
+    found = {module.name: module for module in modules.read(tree, kernel, _NEEDED_MODULES)}
+    plan.lacks, plan.build_log = _lacking(found, kernel), _build_log(tree)
     plan.unbuilt = [kernel] * bool(plan.lacks)
     if not plan.lacks:  # With the modules in place, whatever brought them will do.
         plan.tools = plan.driver = []
     mark = facts.module(VENDOR_MARK)
     plan.load = [VENDOR_MARK] * bool(mark.path and not mark.loaded and not settings.image_kernel)
-    built = next(module.path for module in modules.read(tree, kernel, [VENDOR_MARK]) if module.name == VENDOR_MARK)
     # An older initramfs may hold the distribution's mlx5_core, which would then load first at every boot.
     for path, command in (
         (f"/boot/initrd.img-{kernel}", ["update-initramfs", "-u", "-k", kernel]),
         (f"/boot/initramfs-{kernel}.img", ["dracut", "--force", "--kver", kernel]),
     ):
-        image, module = tree.status(path), tree.status(built or "/nowhere")
+        image, module = tree.status(path), tree.status(found[VENDOR_MARK].path or "/nowhere")
         if image and module and image.st_mtime < module.st_mtime and programs.find(command[0]):
             plan.initramfs.append(command)
     if not settings.image_kernel and not plan.lacks:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ..expectation import Expectation
 from ..facts.tree import Tree
 from ..facts.units import full_name
+from . import MARK
 from .settings import Settings
 
 _COMMAND = "/usr/local/bin/rdmakit"
@@ -18,7 +19,7 @@ _SYSTEM = "/etc/systemd/system"
 _READY, _METRICS, TIMER = "rdmakit-ready.service", "rdmakit-metrics.service", "rdmakit-metrics.timer"
 _DROP_IN = f"{_SYSTEM}/{{}}.d/rdmakit-ready.conf"
 _ENABLED = {_READY: f"{_SYSTEM}/multi-user.target.wants/{_READY}", TIMER: f"{_SYSTEM}/timers.target.wants/{TIMER}"}
-_MARK = "# Managed by rdmakit."
+_MARK = MARK.strip()
 _CHECK_SECONDS = 60
 
 OWNED = (

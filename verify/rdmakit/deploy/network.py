@@ -11,7 +11,7 @@ from .. import programs
 from ..facts.model import Facts, Netdev
 from ..facts.tree import Tree
 from ..knowledge.drivers import VENDOR_MARK
-from . import backends, lifelines, roce
+from . import MARK, backends, lifelines, roce
 from .backends import Link
 from .settings import Interface, Settings
 
@@ -141,7 +141,7 @@ def _interfaces(plan: Plan, tree: Tree, facts: Facts, settings: Settings, pendin
             plan.refusals.append(f"rdmakit_interfaces asks to change {name}, but {why}.")
     if rails := [link.wanted.name for link in links if link.table]:
         lines = [f"net/ipv4/conf/{name}/{key} = {value}\n" for name in rails for key, value in _RAIL_SETTINGS.items()]
-        plan.files[SYSCTL_FILE] = backends.MARK + "".join(lines)
+        plan.files[SYSCTL_FILE] = MARK + "".join(lines)
         if any(
             tree.number(f"/proc/sys/net/ipv4/conf/{name}/{key}") != value
             for name in rails

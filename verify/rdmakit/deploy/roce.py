@@ -9,7 +9,7 @@ from ..checks.firewall import ROCE_PORT, drops, opening_command
 from ..facts.model import Facts
 from ..facts.tree import Tree
 from ..probes.path import is_roce
-from .backends import MARK
+from . import MARK
 from .settings import Settings
 
 FIREWALL_UNIT = "/etc/systemd/system/rdmakit-firewall.service"

@@ -9,9 +9,9 @@ from ..errors import InputError
 from ..expectation import MODULE_NAME, UNIT_NAME, USER_NAME, Expectation
 from ..facts.model import UNLIMITED
 from ..frozen import frozen
+from ..knowledge.drivers import PCI_ADDRESS
 
 _GUID = "0x[0-9a-fA-F]{16}"
-_PCI_ADDRESS = r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 _PACKAGE = r"[A-Za-z0-9][\w.+-]*"
 _INTERFACE = r"[A-Za-z0-9_][\w.-]{0,14}"
 _DEVICE = r"[A-Za-z0-9_][\w.-]{0,62}"
@@ -160,7 +160,7 @@ def parse(values: dict[str, object]) -> Settings:
         ("package_versions", r"[0-9][\w.+:~*-]*", "a version", found.package_versions.values()),
         ("soft_devices", _DEVICE, "a device name", [device.name for device in soft]),
         ("soft_devices", _INTERFACE, "an interface name", [device.netdev for device in soft]),
-        ("fixed_device_names", _PCI_ADDRESS, "a PCI address such as 0000:3b:00.0", found.fixed_device_names),
+        ("fixed_device_names", PCI_ADDRESS, "a PCI address such as 0000:3b:00.0", found.fixed_device_names),
         ("fixed_device_names", _DEVICE, "a device name", found.fixed_device_names.values()),
         ("interfaces", _INTERFACE, "an interface name", [item.name for item in found.interfaces]),
         ("sm_guid", _GUID, 'a port GUID in quotes, such as "0x0002c90300001234"', filter(None, [found.sm_guid])),

@@ -13,7 +13,7 @@ from ..facts.model import Facts
 from ..facts.tree import Tree
 from ..frozen import frozen
 from ..knowledge.systems import DEBIAN, Family, package_names, system_key
-from .backends import MARK
+from . import MARK
 from .packages import Database
 from .settings import Settings
 from .stacks import SOURCE_MANIFEST, Choice

@@ -12,10 +12,10 @@ from ..facts.tree import Tree
 from ..knowledge.systems import DEBIAN, Family
 from ..upgrade.holders import processes
 from ..upgrade.transaction import STASH
-from . import doca, gates, ledger, network, revert, stacks, subnet_manager, userspace
+from . import MARK, doca, gates, ledger, network, revert, stacks, subnet_manager, userspace
 from .packages import Database
 
-_MARK = "Managed by rdmakit"
+_MARK = MARK.strip("# .\n")
 _DISABLED = "# Needed for RDMA, so rdmakit disabled: "
 # Of these, only a file that bears the mark is ours.
 _CONFIGURATION = (

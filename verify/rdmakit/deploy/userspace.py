@@ -13,7 +13,7 @@ from ..facts.system import file_system
 from ..facts.tree import Tree
 from ..findings import Finding
 from ..knowledge.systems import BESIDE_A_SOURCE_BUILD, DEBIAN, HEADER_PARTS, family_of, package_names
-from . import source
+from . import MARK, source
 from .packages import Change, Database
 from .settings import Settings
 from .stacks import Choice
@@ -127,7 +127,7 @@ def plan(
 ) -> Plan:
     """Work out the role's changes. Moves come first: reinstalling is planned once nothing is left to move home."""
     tree, result = Tree(), Plan()
-    userspace = case.facts.userspace or Userspace()
+    userspace = case.userspace
     wanted = wanted_packages(case, settings, stack)
     if settings.stack is None and stack.present != "distro":
         result.notes.append(f"This node has {stack.title}, and keeps it.")
@@ -135,7 +135,7 @@ def plan(
     result.pins = dict(settings.package_versions)
     if family_of(case.facts.system.os_ids) is DEBIAN and (result.pins or tree.exists(PIN_FILE)):
         stanzas = [
-            f"# Managed by rdmakit.\nPackage: {name}\nPin: version {version}\nPin-Priority: 1001\n"
+            f"{MARK}Package: {name}\nPin: version {version}\nPin-Priority: 1001\n"
             for name, version in result.pins.items()
         ]
         result.pin_files = {PIN_FILE: "\n".join(stanzas)}

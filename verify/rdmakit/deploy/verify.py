@@ -23,6 +23,7 @@ from ..errors import InputError
 from ..examine import examine
 from ..facts.gather import gather
 from ..facts.tree import Tree
+from ..isolation import drop_stdio
 from ..report.document import as_document
 from . import expected, image, settings
 from .collect import same_user
@@ -44,9 +45,7 @@ def detach() -> None:
     """Let go of Ansible's connection, in a forked child."""
     os.setsid()
     os.chdir("/")
-    null = os.open(os.devnull, os.O_RDWR)
-    for standard in range(3):
-        os.dup2(null, standard)
+    drop_stdio()
 
 
 def take_part(case: Case, wanted: dict[str, Any]) -> dict[str, Any]:

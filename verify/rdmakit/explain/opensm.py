@@ -5,8 +5,9 @@ from __future__ import annotations
 from shlex import quote
 
 from ..checks.module import obstacle, where
+from ..checks.nodes import mknod_command
 from ..facts.model import Port
-from .scene import Ruling, Scene, confirmed_by
+from .scene import STATES, Ruling, Scene, confirmed_by
 
 _IS_SM = 0x2
 
@@ -69,8 +70,7 @@ def _node(scene: Scene, port: Port) -> Ruling:
         return Ruling("possible", "the nodes cannot be judged without ib_umad, or in a capture")
     if node.found is None or node.number is None:
         return Ruling("possible", f"{node.path} could not be looked at")
-    path = quote(node.path)
-    make = f"mkdir -p /dev/infiniband && mknod -m 600 {path} c {node.number.replace(':', ' ')}"
+    path, make = quote(node.path), mknod_command(node)
     if scene.case.facts.system.private_dev and (node.found == "missing" or node.error == "EPERM"):
         return Ruling("confirmed", f"this container was not given {node.path}", f"hand it over: --device {path}")
     if node.found == "missing":
@@ -87,7 +87,7 @@ def _node(scene: Scene, port: Port) -> Ruling:
 
 def umad_node(scene: Scene) -> Ruling:
     rulings = [_node(scene, port) for port in _targets(scene)]
-    return min(rulings, key=lambda ruling: ("confirmed", "possible", "ruled-out").index(ruling.state), default=Ruling())
+    return min(rulings, key=lambda ruling: STATES.index(ruling.state), default=Ruling())
 
 
 def guid_not_local(scene: Scene) -> Ruling:

@@ -11,23 +11,12 @@ from ..findings import Finding
 from ..frozen import frozen
 from . import names
 from .catalog import Entry, Hint, load
+from .document import Judged
 from .evidence import weigh
 from .scan import MOST_NAMES, Log, Sighting
-from .scene import Ruling, Scene, State
+from .scene import STATES, Ruling, Scene
 
-_ORDER = ("confirmed", "possible", "ruled-out")
 _MOST_MESH_HOSTS = 8
-
-
-@frozen
-class Judged:
-    """A cause with its state."""
-
-    id: str
-    state: State
-    cause: str
-    evidence: str
-    fix: str
 
 
 @frozen
@@ -95,7 +84,7 @@ def _causes(entry: Entry, hints: list[Hint], scene: Scene | None, foreign: bool)
                 ruling = Ruling("ruled-out", "the log's error code does not fit it")
         fix = "" if ruling.state == "ruled-out" else ruling.fix or known[name].fix
         judged.append(Judged(name, ruling.state, known[name].cause, ruling.evidence, fix))
-    return tuple(sorted(judged, key=lambda cause: _ORDER.index(cause.state)))
+    return tuple(sorted(judged, key=lambda cause: STATES.index(cause.state)))
 
 
 def _stack_is_fine(scene: Scene | None) -> list[str]:

@@ -4,44 +4,28 @@ from __future__ import annotations
 
 import json
 import textwrap
-from dataclasses import asdict
 
+from .. import records
 from ..findings import now
 from ..report.document import header
 from ..report.text import labelled, paint, printable
-from .reasoning import Explanation, Judged, Match
+from .document import Explained, Judged, Message
+from .reasoning import Explanation, Match
 
 _MOST_SHOWN = 8
 _NOTHING = "Nothing was recognised: this is no RDMA error that rdmakit knows. `rdmakit check` tests the node itself."
 
 
-def _entry(match: Match) -> dict[str, object]:
-    seen = match.sighting
-    return {
-        "id": seen.entry.id,
-        "title": seen.entry.title,
-        "count": seen.count,
-        "line": seen.line,
-        "example": seen.example,
-        "consequence": match.consequence,
-        "decoded": seen.decoded,
-        "remarks": match.remarks,
-        "causes": [asdict(cause) for cause in match.causes],
-        "next": match.next,
-    }
+def _message(match: Match) -> Message:
+    seen, entry = match.sighting, match.sighting.entry
+    said = (match.consequence, seen.decoded, match.remarks, match.causes, match.next)
+    return Message(entry.id, entry.title, seen.count, seen.line, seen.example, *said)
 
 
-def as_json(explanation: Explanation, host: str) -> str:
-    document = {
-        **header("explain", host, now()),
-        "recognised": bool(explanation.matches),
-        "source": explanation.source or None,
-        "note": explanation.note,
-        "hosts": explanation.hosts,
-        "devices": explanation.devices,
-        "matches": [_entry(match) for match in explanation.matches],
-    }
-    return json.dumps(document, indent=1) + "\n"
+def as_json(found: Explanation, host: str) -> str:
+    messages = tuple(map(_message, found.matches))
+    document = Explained(bool(messages), found.source or None, found.note, found.hosts, found.devices, messages)
+    return json.dumps({**header("explain", host, now()), **records.dump(document)}, indent=1) + "\n"
 
 
 def _cause(cause: Judged, colour: bool, *, brief: bool) -> list[str]:

@@ -8,7 +8,7 @@ from shlex import quote
 
 from ..checks.case import Case
 from ..facts.model import Netdev
-from .scene import Ruling, Scene
+from .scene import STATES, Ruling, Scene
 
 _UNICAST_TOOLS = re.compile(r"rping|cma event|ib_(?:send|write|read|atomic)_|nvme|ucx", re.IGNORECASE)
 
@@ -53,7 +53,7 @@ def no_rdma(scene: Scene) -> Ruling:
     if case.facts.devices is None:
         return Ruling("possible", "this node's devices cannot be read")
     if rulings := [_bound(case, address) for address in filter(None, map(_address, scene.clues["bind"]))]:
-        return min(rulings, key=lambda ruling: ("confirmed", "possible", "ruled-out").index(ruling.state))
+        return min(rulings, key=lambda ruling: STATES.index(ruling.state))
     if route is None or _UNICAST_TOOLS.search(scene.example):
         return Ruling("possible", "`ip route get DESTINATION` shows the interface", _what_to_bind(case))
     if not route:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
 from ..checks.case import Case
 from ..findings import Finding
 from ..frozen import frozen
 
 State = Literal["confirmed", "possible", "ruled-out"]
+STATES = get_args(State)
 
 
 @frozen

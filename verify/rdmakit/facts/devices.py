@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..knowledge.counters import COUNTERS, TRANSPORT_COUNTERS
-from ..knowledge.drivers import BY_PCI_DRIVER
+from ..knowledge.drivers import BY_PCI_DRIVER, PCI_ADDRESS
 from . import nodes
 from .model import Device, Gid, PKey, Port
 from .tree import Tree
 
 CLASS = "/sys/class/infiniband"
-PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 GID = re.compile(r"(?:[0-9a-f]{4}:){7}[0-9a-f]{4}")
 _INDEX = re.compile(r"[0-9]{1,5}")
@@ -125,7 +124,7 @@ def _port(tree: Tree, device: str, number: int, counters: bool) -> Port:
 def read(tree: Tree, name: str, *, counters: bool) -> Iterator[Device]:
     """Yield a device again and again as more of it is known, so that a read that hangs costs only the rest."""
     folder = f"{CLASS}/{name}"
-    pci = [part for part in tree.real(f"{folder}/device").split("/") if PCI_ADDRESS.fullmatch(part)]
+    pci = [part for part in tree.real(f"{folder}/device").split("/") if re.fullmatch(PCI_ADDRESS, part)]
     device = Device(name, provider_of(tree, name), pci="".join(pci[-1:]) or None)
     yield device
     virtual = tree.link(f"{folder}/device/physfn") is not None

@@ -196,6 +196,10 @@ class IpAddress:
     prefix: int
     leaves_by: Optional[str] = None  # The interface by which packets from it reach its own subnet.
 
+    @property
+    def routable(self) -> bool:
+        return not self.address.startswith(("fe80:", "169.254."))
+
 
 @frozen
 class Netdev:
@@ -427,3 +431,6 @@ class Facts:
 
     def module(self, name: str) -> Module:
         return next((module for module in self.modules if module.name == name), Module(name))
+
+    def function(self, device: Device) -> Optional[PciFunction]:
+        return next((function for function in self.pci or () if function.address == device.pci), None)

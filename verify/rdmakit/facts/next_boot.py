@@ -38,14 +38,14 @@ def _symbols(tree: Tree, found: dict[str, Module]) -> Iterator[Symbol]:
     for module in found.values():
         below = [name for name in dict.fromkeys((*module.depends, *_CORE)) if name != module.name and found[name].path]
         uses_core = module.name in DEPENDENT_MODULES or "ib_core" in module.depends
-        if (
-            not (module.path and uses_core and "ib_core" in below)
-            or module.damage
-            or not (origin(module.name) or origin("ib_core"))
-        ):
+        if module.damage or not (module.path and uses_core):
             continue
-        wanted, offered = versions("--dump-modversions", module.name), versions("--show-exports", "ib_core")
-        if wanted is None or not offered:
+        if found["ib_core"].builtin and origin(module.name):  # There is no file to ask.
+            yield Symbol(module.name, "", "unreadable")
+        if "ib_core" not in below or not (origin(module.name) or origin("ib_core")):
+            continue
+        wanted = versions("--dump-modversions", module.name)
+        if not (wanted and versions("--show-exports", "ib_core")):
             yield Symbol(module.name, "", "unreadable")
             continue
         offered = {name: crc for other in below for name, crc in (versions("--show-exports", other) or {}).items()}

@@ -6,9 +6,9 @@ import re
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from ..knowledge.drivers import BY_PCI_DRIVER, DRIVERS
+from ..knowledge.drivers import BY_PCI_DRIVER, DRIVERS, PCI_ADDRESS
 from . import lspci
-from .devices import CLASS, PCI_ADDRESS
+from .devices import CLASS
 from .model import PciFunction
 from .tree import Tree
 
@@ -75,7 +75,9 @@ def _bound_driver(tree: Tree, folder: str) -> str | None:
 def _function(tree: Tree, kernel: str | None, folder: str, *, gpu: bool, acs: bool) -> PciFunction:
     real = tree.real(folder)
     parts = real.split("/")
-    above = {part: "/".join(parts[: depth + 1]) for depth, part in enumerate(parts[:-1]) if PCI_ADDRESS.fullmatch(part)}
+    above = {
+        part: "/".join(parts[: depth + 1]) for depth, part in enumerate(parts[:-1]) if re.fullmatch(PCI_ADDRESS, part)
+    }
     slot = real.rpartition("/")[0]
     driver = _bound_driver(tree, real)
     answers = {name: redirects(tree.data(f"{path}/config", 4096)) for name, path in above.items() if acs}
@@ -130,7 +132,7 @@ def _merged(first: PciFunction, second: PciFunction) -> PciFunction:
 def read(tree: Tree, kernel: str | None) -> tuple[PciFunction, ...] | None:
     """Read the functions that have, or may have, an RDMA device, and the GPUs."""
     backing = [tree.real(f"{CLASS}/{name}/device") for name in tree.names(CLASS) or ()]
-    adapters = {path.rpartition("/")[2]: path for path in backing if PCI_ADDRESS.fullmatch(path.rpartition("/")[2])}
+    adapters = {path.rpartition("/")[2]: path for path in backing if re.fullmatch(PCI_ADDRESS, path.rpartition("/")[2])}
     with_device, gpus = set(adapters), {}
     addresses, listed = tree.names(_BUS), _from_lspci(tree)
     for address in addresses or ():

@@ -9,6 +9,7 @@ from ..report.consumers import decisive, reason
 from .slurm import Node, Slurm
 
 MARK = "rdmakit: "  # Begins the reason of a gate's drain. NHC puts its own name before it.
+NOT_THE_NODES = "not draining: the fault is not known to lie in this node"
 _CLAIM = "[rdmakit wants to drain]"
 _TIDYING_SECONDS = 3
 
@@ -63,7 +64,7 @@ def enforce(slurm: Slurm, result: Result, most: str, *, resume: bool, prefix: st
             return False, "resumed the node"
         return False, ""
     if fault is None:
-        return is_ours(node), "not draining: the fault is not known to lie in this node"
+        return is_ours(node), NOT_THE_NODES
     why = f"{prefix}{MARK}{reason(fault)}"
     if is_ours(node):
         if node.reason.startswith(prefix or MARK) and not why.startswith(node.reason):

@@ -47,6 +47,7 @@ DRIVERS = {
     )
 }
 BY_PCI_DRIVER = {name: driver for driver in DRIVERS.values() for name in driver.pci_drivers}
+PCI_ADDRESS = r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 IWARP_LACKS = ("uc", "ud", "multicast", "subnet_manager")
 
 CORE_MODULES = ("ib_uverbs", "rdma_cm", "rdma_ucm", "ib_umad")

@@ -14,6 +14,7 @@ CM_EVENTS = (
     *("MULTICAST_JOIN", "MULTICAST_ERROR", "ADDR_CHANGE", "TIMEWAIT_EXIT"),
 )
 GRH_BYTES = 40
+FULL_MEMBER = 0x8000  # A P_Key's top bit.
 
 
 def completion_name(status: int) -> str:

@@ -8,11 +8,11 @@ from typing import Optional
 
 from ..facts.model import Device, Gid, Network, PKey, Port
 from ..frozen import frozen
+from ..knowledge.verbs import FULL_MEMBER
 from .model import ProbeError, Target
 
 # With the top bit set a Q_Key is privileged.
 QKEY = 0x11111111
-_FULL_MEMBER = 0x8000
 _DEFAULT_PARTITION = 0x7FFF
 _IPV4_PREFIX = "0000:0000:0000:0000:0000:ffff:"
 
@@ -131,11 +131,11 @@ def shared_pkey(own: tuple[PKey, ...], theirs: tuple[int, ...]) -> Optional[PKey
     shared = [
         key
         for key in own
-        if any((key.value ^ other) & ~_FULL_MEMBER == 0 and (key.value | other) & _FULL_MEMBER for other in theirs)
+        if any((key.value ^ other) & ~FULL_MEMBER == 0 and (key.value | other) & FULL_MEMBER for other in theirs)
     ]
     return min(
         shared,
-        key=lambda key: (key.value & ~_FULL_MEMBER != _DEFAULT_PARTITION, key.value & ~_FULL_MEMBER, -key.value),
+        key=lambda key: (key.value & ~FULL_MEMBER != _DEFAULT_PARTITION, key.value & ~FULL_MEMBER, -key.value),
         default=None,
     )
 

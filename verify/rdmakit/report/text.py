@@ -22,6 +22,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def complain(message: str) -> None:
+    print(f"rdmakit: {printable(message)}", file=sys.stderr)
+
+
 def wants_colour() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 

@@ -1,0 +1,58 @@
+"""The checks that are no function in checks/, each with its entry in the reference. A test holds this to the code."""
+
+BETWEEN_PORTS = {
+    "mesh.delivery": "Datagrams each way, unanswered. They tell one direction from the other. Losing over 5% fails.",
+    "mesh.rc": "100 RC exchanges, with every payload compared.",
+    "mesh.uc": "The same on UC. A lost message is sent up to five times.",
+    "mesh.ud": "The same on UD.",
+    "mesh.sizes": "RC messages of 1 byte, of the MTU, and over it.",
+    "mesh.rdma_cm": "A connection through rdma_cm, where both have an IP address. On InfiniBand with up to four peers.",
+    "mesh.multicast": "With up to four peers on the same subnet: the two join a private group, and hear each other.",
+}
+OF_A_CLUSTER = {
+    "mesh.join": "A peer did not join within `--join-timeout`, or its session broke off.",
+    "mesh.result": "A node is `unknown`: it left no result, or not all its traffic was tested.",
+    "mesh.rail": "A port has no partner, or two nodes share no rail.",
+    "mesh.node": "A node passes with no peer, while they pass with each other.",
+    "mesh.port": "The same for one port; or several failed pairs share it; or its own node knows it to be broken.",
+    "mesh.switch": "With `report --topology`: all ports on a switch fail, or pass only among themselves.",
+    "mesh.partition": "Groups pass among themselves, and fail with each other. The smaller is blamed.",
+    "mesh.pair": "Two ports fail with each other only.",
+    "mesh.direction": "The same, one way only.",
+    "mesh.undecided": "Ports fail and none passes with any other, as with two nodes. All are blamed.",
+    "mesh.bandwidth": "Under `--min-share` of what the wire and PCIe carry, or half the median of ports of that rate.",
+    "mesh.latency": "Warns above three times the median.",
+    **{
+        f"drift.{trait}": f"Warns of a node whose {words} differs from that of most of its peers."
+        for trait, words in {
+            "kernel": "kernel",
+            "stack": "libibverbs",
+            "firmware": "firmware",
+            "rate": "link rate",
+            "mtu": "MTU",
+            "devices": "list of ports",
+            "gid_index": "GID index",
+        }.items()
+    },
+}
+OF_A_FABRIC = {
+    "fabric.scan": "A subnet could not be read, and is `unknown`.",
+    "fabric.manager": "No master, two masters, or a master that is no `--manager`. Such a standby is a warning.",
+    "fabric.rate": "A link is narrower or slower than it was saved or else than most between the same two models.",
+    "fabric.errors": "A cable's error counter grows within `--interval`. One stuck at its maximum is a warning.",
+    "fabric.guid": "Two ports have the same GUID.",
+    "fabric.lid": "Two ports have the same LID.",
+    "fabric.adapters": "A host has fewer than most of its peers. A warning with `--expect`, or if some have no name.",
+    "fabric.cabling": "A link of `--expect` is gone or moved. A new one is a warning.",
+}
+# Beside the regressions in changes.py.
+HARMLESS_CHANGES = {
+    "diff.host": "The host's name.",
+    "diff.kernel": "The kernel.",
+    "diff.os_version": "The system's release.",
+    "diff.version": "A library's version.",
+    "diff.firmware": "An adapter's firmware.",
+    "diff.guid": "An adapter's GUID.",
+    "diff.lid": "A port's LID.",
+    "diff.facts": "Counts the changes. It is `unknown` if a part of the node could not be read.",
+}
