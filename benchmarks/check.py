@@ -7,10 +7,21 @@ import sys
 from support.faults import FAULTS, PRELUDE
 from support.lab import Lab, kept_or_new
 
-ROUNDS = 5
-PROBE_SECONDS = 15
+from rdmakit.probes.worker import PROBE_SECONDS
+
+ROUNDS = 9
 FULL, QUICK = "rdmakit check", "rdmakit check --level quick"
 FLOOR = "python3 -I -c 'import pyverbs.device, pyverbs.qp'"
+# Each does what the one before it does, and the part that it is named for.
+PROFILE = {
+    "starting Python": "python3 -I -c pass",
+    "importing rdmakit and its share of the standard library": (
+        'python3 -I -c \'import gc, sys; gc.disable(); sys.path.insert(0, "/usr/local/lib/rdmakit"); '
+        "import rdmakit.cli, rdmakit.commands.check; rdmakit.checks.engine.in_order(); gc.freeze()'"
+    ),
+    "reading and judging the node": "rdmakit check --level passive",
+    "importing pyverbs, opening the device and sending": QUICK,
+}
 STOCK = """ibv_devinfo; ibstat
 pair() { $1 & until $2; do kill -0 $!; done; wait $!; }
 for kind in rc uc ud; do
@@ -27,9 +38,9 @@ rdmakit expect --output /root/eight.json
 """
 
 
-def seconds(lab: Lab, command: str, code: int = 0) -> float:
+def seconds(lab: Lab, command: str, code: int = 0, node: str = "n1") -> float:
     """Time a command inside the guest."""
-    done = lab.ssh("n1", f"TIMEFORMAT=%R; time bash -ec {shlex.quote(command)} >/dev/null 2>&1")
+    done = lab.ssh(node, f"TIMEFORMAT=%R; time bash -ec {shlex.quote(command)} >/dev/null 2>&1")
     if done.returncode != code:
         sys.exit(f"{command} exited with {done.returncode}")
     return float(done.stderr.split()[-1])
@@ -60,10 +71,15 @@ def main() -> None:
         full, stock, quick, floor = medians(lab, FULL, STOCK, QUICK, FLOOR)
         show("check", full, "the stock tools", stock, 2)
         show("check --level quick", quick, "importing pyverbs", floor, 2)
+        totals = medians(lab, *PROFILE.values())
+        for part, before, after in zip(PROFILE, [0.0, *totals], totals):
+            print(f"  {(after - before) / totals[-1]:4.0%}  {part}", flush=True)
         lab.sh("n1", SEVEN_MORE)
-        eight = medians(lab, f"{QUICK} --expect /root/eight.json")[0]
-        lab.sh("n1", "for n in 1 2 3 4 5 6 7; do rdma link del rxe$n; ip link del d$n; done")
-        show("quick with 8 devices", eight, "with one", medians(lab, QUICK)[0], 2)
+        rounds = [
+            (seconds(lab, f"{QUICK} --expect /root/eight.json"), seconds(lab, QUICK, node="n2")) for _ in range(ROUNDS)
+        ]
+        eight, one = map(statistics.median, zip(*rounds))
+        show("quick with 8 devices", eight, "on the other node, with one", one, 2)
         slowest, name = slowest_fault(lab)
         show(f"the slowest fault ({name})", slowest, "healthy", full, 2 + PROBE_SECONDS / full)
 

@@ -1,6 +1,5 @@
 """Writes the reference pages for variables, checks and JSON formats. A unit test fails when they are stale."""
 
-import dataclasses
 import inspect
 import json
 import re
@@ -16,6 +15,7 @@ from rdmakit.expectation import Expectation
 from rdmakit.explain.document import Explained
 from rdmakit.facts.model import Facts
 from rdmakit.findings import Finding, Result
+from rdmakit.frozen import is_record
 from rdmakit.knowledge import check_names
 from rdmakit.report.document import SCHEMA, finding_fields
 from rdmakit.upgrade.rollout import Progress
@@ -87,7 +87,7 @@ def _type(kind: Any, nested: list[Any]) -> str:
         return f"{_type(inner[1], nested)} by name"
     if origin:
         return " or ".join(_type(option, nested) for option in inner)
-    if dataclasses.is_dataclass(kind):
+    if is_record(kind):
         nested.append(kind)
     return _TYPES.get(kind) or str(kind.__name__)
 

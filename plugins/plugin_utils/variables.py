@@ -10,7 +10,6 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -123,4 +122,4 @@ def read(task_vars: Mapping[str, Any], template: Callable[[object], object]) -> 
 
 def node_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     """Return the variables that the node's side needs."""
-    return {field.name: values[field.name] for field in fields(settings.Settings)}
+    return {name: values[name] for name in settings.Settings.__annotations__}

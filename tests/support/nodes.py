@@ -1,7 +1,6 @@
 """Facts of made-up nodes. Each builder returns a healthy thing; tests change what they are about."""
 
 import ipaddress
-from dataclasses import replace
 
 from rdmakit.checks import engine
 from rdmakit.checks.case import Case
@@ -29,6 +28,7 @@ from rdmakit.facts.model import (
     VerbsBuild,
 )
 from rdmakit.findings import Result
+from rdmakit.frozen import replace
 from rdmakit.knowledge.drivers import CORE_MODULES
 
 LIB = "/usr/lib/x86_64-linux-gnu"
@@ -50,7 +50,7 @@ def node_file(name="uverbs0", number="231:192", **changes):
 
 
 def _device(name, provider, port, changes):
-    port_changes = {key: changes.pop(key) for key in list(changes) if key in Port.__dataclass_fields__}
+    port_changes = {key: changes.pop(key) for key in list(changes) if key in Port.__annotations__}
     whole = Device(name, provider, "CA", "1070:fd03:0000:0001", "28.41.1000", "MT_0000000838", uverbs=node_file())
     return replace(whole, ports=(replace(port, **port_changes),), **changes)
 

@@ -1,7 +1,6 @@
 """What perftest is told on adapters that the lab lacks, and how its figures are judged."""
 
 import os
-from dataclasses import replace
 
 import pytest
 from support.nodes import facts, infiniband, module, roce
@@ -13,6 +12,7 @@ from rdmakit.cluster.bandwidth import Measurement
 from rdmakit.cluster.rails import Offer
 from rdmakit.cluster.view import PortView, Speed, View
 from rdmakit.facts.model import PciFunction
+from rdmakit.frozen import replace
 from rdmakit.probes import perftest
 from rdmakit.probes.model import Target
 

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import pytest
 from support.nodes import facts, gid, infiniband, module, netdev, roce, userspace
@@ -7,6 +6,7 @@ from support.nodes import facts, gid, infiniband, module, netdev, roce, userspac
 from rdmakit import cli, snapshot
 from rdmakit.changes import compare
 from rdmakit.facts.model import Network, PciFunction, PKey
+from rdmakit.frozen import replace
 
 SLOT = "0000:1a:00.0"
 SECOND = {"node_guid": "1070:fd03:0000:0002"}

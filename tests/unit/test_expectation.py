@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ from rdmakit.checks.case import Case
 from rdmakit.derive import derive
 from rdmakit.errors import InputError
 from rdmakit.facts.model import PciFunction
+from rdmakit.frozen import replace
 
 SAMPLE = Path(__file__).with_name("samples") / "expectation-1.json"
 TEXT = SAMPLE.read_text()
@@ -30,7 +30,7 @@ SAVED = {
     "ctrl-z": TEXT.encode() + b"\x1a",
     "nuls": TEXT.encode() + bytes(511),
 }
-KEYS = st.sampled_from([*expectation.Expectation.__dataclass_fields__, *expectation.ExpectedPort.__dataclass_fields__])
+KEYS = st.sampled_from([*expectation.Expectation.__annotations__, *expectation.ExpectedPort.__annotations__])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),

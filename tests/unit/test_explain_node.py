@@ -3,7 +3,6 @@
 import io
 import json
 import os
-from dataclasses import replace
 
 import pytest
 from support import nodes
@@ -16,6 +15,7 @@ from rdmakit.explain.scan import scan
 from rdmakit.explain.stream import blocks
 from rdmakit.facts.model import Facts, Library, Line, Manager, Network, Stray
 from rdmakit.findings import Finding
+from rdmakit.frozen import replace
 
 BIND = "Error from osm_opensm_bind (0x2A)\nPerhaps another instance of OpenSM is already running\n"
 MCKEY = "mckey: event: 1, error: -19"

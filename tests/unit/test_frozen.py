@@ -1,9 +1,14 @@
 import pickle
-from dataclasses import FrozenInstanceError, replace
+import sys
 
 import pytest
+from support.lab import ROOT, succeed
+from support.nodes import facts, roce
 
+from rdmakit.checks.case import Case
+from rdmakit.cluster.rendezvous import Meeting
 from rdmakit.facts.model import Gid, PKey, Port
+from rdmakit.frozen import replace
 
 
 def test_a_record_behaves_as_a_frozen_dataclass():
@@ -13,7 +18,7 @@ def test_a_record_behaves_as_a_frozen_dataclass():
     assert port.counters is not Port("a", 1).counters
     assert len({PKey(0, 1), PKey(0, 1), Gid(0, 1)}) == 2
     assert repr(PKey(0, 1)) == "PKey(index=0, value=1)"
-    with pytest.raises(FrozenInstanceError):
+    with pytest.raises(AttributeError, match="cannot change"):
         port.number = 2
 
 
@@ -21,3 +26,18 @@ def test_a_record_behaves_as_a_frozen_dataclass():
 def test_a_missing_or_unknown_field_is_refused(given, named):
     with pytest.raises(TypeError, match="index, value"):
         PKey(*given, **named)
+
+
+def test_a_copy_works_out_its_cached_properties_anew():
+    case = Case(facts(roce(), roce("mlx5_1")))
+    assert (len(case.devices), len(replace(case, selection=("mlx5_1",)).devices)) == (2, 1)
+
+
+def test_the_token_is_not_shown():
+    assert "secret" not in repr(Meeting(["a", "b"], 0, b"secret", 1, {}))
+
+
+def test_a_check_starts_without_the_slow_parts_of_the_standard_library():
+    script = "import sys, rdmakit.cli, rdmakit.commands.check, rdmakit.probes.worker; print(*sys.modules)"
+    loaded = succeed(sys.executable, "-S", "-c", script, env={"PYTHONPATH": str(ROOT / "verify")}).split()
+    assert {"dataclasses", "hashlib", "ipaddress", "socket", "subprocess"} & set(loaded) == set()

@@ -3,13 +3,13 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 from support.nodes import facts, having, infiniband, judge
 
 from rdmakit.facts import limits
 from rdmakit.facts.tree import Tree
+from rdmakit.frozen import replace
 from rdmakit.gates import policy
 from rdmakit.gates.slurm import Node, Slurm
 

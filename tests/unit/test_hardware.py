@@ -1,11 +1,10 @@
 """Faults that need real adapters, on made-up facts."""
 
-from dataclasses import replace
-
 import pytest
 from support.nodes import efa, facts, having, infiniband, judge, module, netdev, only, roce
 
 from rdmakit.facts.model import Line, Network, PciFunction, PKey
+from rdmakit.frozen import replace
 
 A, B = "0000:01:00.0", "0000:02:00.0"
 BLACKLIST = (Line("/etc/modprobe.d/x.conf", 1, "blacklist it"),)

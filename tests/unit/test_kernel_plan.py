@@ -12,7 +12,7 @@ BLACKLIST = (Line("/etc/modprobe.d/x.conf", 3, "blacklist it"),)
 
 
 def settings(**changes):
-    empty = dict.fromkeys(Settings.__dataclass_fields__, ())
+    empty = dict.fromkeys(Settings.__annotations__, ())
     return Settings(**{**empty, "ipoib": False, **changes})
 
 

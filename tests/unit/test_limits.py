@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 from support.nodes import facts, having, judge, only, roce
 
@@ -7,6 +5,7 @@ from rdmakit.checks.limits import governing_rule
 from rdmakit.facts import limits
 from rdmakit.facts.model import UNLIMITED, Account, Unit
 from rdmakit.facts.tree import Tree
+from rdmakit.frozen import replace
 
 ANNA = Account("anna", 1200, {"anna": 1200, "hpc": 500})
 

@@ -1,7 +1,6 @@
 """Package plans for systems that the lab cannot boot."""
 
 import ast
-from dataclasses import replace
 
 import pytest
 from support.lab import ROOT, run, succeed
@@ -13,6 +12,7 @@ from rdmakit.deploy.rpm import Rpm
 from rdmakit.deploy.settings import Settings
 from rdmakit.deploy.uninstall import removable
 from rdmakit.facts.tree import Tree
+from rdmakit.frozen import replace
 
 SPEC = """
 Name: {name}
@@ -44,7 +44,7 @@ def database(tmp_path_factory):
 
 
 def settings_with(**changes):
-    empty = dict.fromkeys(Settings.__dataclass_fields__, ())
+    empty = dict.fromkeys(Settings.__annotations__, ())
     return Settings(**{**empty, "package_versions": {}, "stack": None, **changes})
 
 

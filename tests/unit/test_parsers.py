@@ -71,3 +71,14 @@ def test_any_host_list_is_expanded_or_refused(text):
     with suppress(InputError):
         hosts = expand(text)
         assert expand(",".join(hosts)) == hosts
+
+
+def test_the_live_kernel_log_keeps_each_kind_of_line_that_matters_and_no_other(monkeypatch):
+    kept = [
+        *(f"{word} x" for word in ("infiniband", "rdma", "ib_core", "iw_cm", "mlx4", "mlx5", "bnxt_re", "hfi1", "efa")),
+        *(f"{word}; x" for word in ("qedr", "siw", "rxe0", "peermem", "Link is Up", "link down", "link down")),
+    ]
+    records = [f"6,1,1000000,-;{text}\n SUBSYSTEM=infiniband\n" for text in (*kept, "default, zlib_x, a blink of")]
+    records.append("30,2,1000000,-;systemd[1]: Started rdma-ndd\n")
+    monkeypatch.setattr(kernel_log, "_records", lambda: map(str.encode, records))
+    assert [line.text for line in kernel_log.read(Tree())] == kept

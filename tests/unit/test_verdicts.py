@@ -1,11 +1,10 @@
 """Which ports count, and how root causes are told from consequences."""
 
-from dataclasses import replace
-
 import pytest
 from support.nodes import efa, facts, gid, having, infiniband, judge, module, node_file, only, roce
 
 from rdmakit.facts.model import Line
+from rdmakit.frozen import replace
 from rdmakit.probes.model import Outcome, Probed, Pyverbs
 
 DOWN = {"state": "DOWN", "phys_state": "Polling"}

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from .checks.limits import amount, login_limit
 from .facts.model import Device, Facts, Port, Userspace, is_below
 from .findings import Finding, Result, Status
+from .frozen import replace
 from .knowledge.drivers import DRIVERS, LEGACY_CM_MODULE, PEER_MEMORY_MODULES
 from .probes.path import gid_address, is_roce, usable_gids
 

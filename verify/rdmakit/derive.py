@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from .checks.case import Case
 from .checks.link import is_down, is_infiniband, netdev_of, rate_of
 from .checks.stack import gpudirect
 from .expectation import Expectation, ExpectedPort
 from .facts.model import Device, Port
+from .frozen import replace
 from .knowledge.drivers import CORE_MODULES, IPOIB_MODULE, STORAGE_MODULES
 from .probes.path import is_link_local, is_roce
 

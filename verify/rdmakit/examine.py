@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from .checks import engine, manager, traffic
@@ -17,6 +16,7 @@ from .facts.gather import READ_SECONDS, gather
 from .facts.model import Device, Facts, Port
 from .facts.tree import Tree
 from .findings import Finding, Result
+from .frozen import replace
 from .isolation import run_jobs
 from .knowledge.counters import COUNTERS
 from .probes.model import Outcome, Target

@@ -2,12 +2,11 @@
 
 import os
 import re
-from dataclasses import field
 from typing import Literal, Optional, Union
 
 from . import files, records
 from .errors import InputError
-from .frozen import frozen
+from .frozen import field, frozen
 from .knowledge.drivers import PCI_ADDRESS
 
 DEFAULT_PATH = "/etc/rdmakit/expect.json"

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import time
-from dataclasses import field
 from typing import Literal
 
 from .cluster.view import Profile, View
-from .frozen import frozen
+from .frozen import field, frozen
 
 Status = Literal["pass", "warn", "fail", "blocked", "skip", "unknown"]
 Verdict = Literal["ready", "not-ready", "unknown"]

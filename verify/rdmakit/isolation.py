@@ -7,14 +7,13 @@ killed keeps no pipe or lock of the caller's open.
 
 from __future__ import annotations
 
+import _pickle as pickle  # Without the slow import of its twin in pure Python.
 import os
-import pickle
 import select
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
@@ -33,13 +32,12 @@ class Closable(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass
 class Harvest(Generic[Item]):
     """What a job yielded, and why it ended early if it did."""
 
-    items: list[Item] = field(default_factory=list)
-    problem: str = ""
-    late: bool = False  # The whole run's time was up, which is no evidence against the job.
+    def __init__(self, items: Iterable[Item] = (), problem: str = "", *, late: bool = False) -> None:
+        self.items, self.problem = list(items), problem
+        self.late = late  # The whole run's time was up, which is no evidence against the job.
 
 
 def stay_in_this_group() -> None:

@@ -1,29 +1,25 @@
-"""Frozen dataclasses to and from JSON values, with errors that name the place.
+"""Records to and from JSON values, with errors that name the place.
 
 The field types are read at run time, so record modules spell them as Python 3.9 can evaluate them.
 """
 
-import dataclasses
 import math
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from .errors import InputError, suggestion
+from .frozen import defaults_of, is_record
 
 Record = TypeVar("Record")
 
 _WORDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", type(None): "null"}
 
 
-def _default(field: "dataclasses.Field[Any]") -> object:
-    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-
-
 def dump(value: object, *, sparse: bool = False) -> Any:
     """Return a record as JSON values. `sparse` leaves out fields that hold their default."""
-    if dataclasses.is_dataclass(value):
-        fields = [(field, getattr(value, field.name)) for field in dataclasses.fields(value)]
-        kept = [(field.name, item) for field, item in fields if not sparse or item != _default(field)]
-        return {name: dump(item, sparse=sparse) for name, item in kept}
+    if is_record(kind := type(value)):
+        usual = defaults_of(kind) if sparse else {}
+        items = ((name, getattr(value, name)) for name in kind.__annotations__)
+        return {name: dump(item, sparse=sparse) for name, item in items if name not in usual or item != usual[name]}
     if isinstance(value, (tuple, list)):
         return [dump(item, sparse=sparse) for item in value]
     if isinstance(value, dict):
@@ -68,17 +64,18 @@ def _load(kind: Any, value: Any, where: str, path: str) -> object:
         return tuple(_load(get_args(fitting)[0], item, where, f"{path}[{i}]") for i, item in enumerate(value))
     if origin is dict:
         return {key: _load(get_args(fitting)[1], item, where, f"{path}.{key}") for key, item in value.items()}
-    return _record(fitting, value, where, path) if dataclasses.is_dataclass(fitting) else value
+    return _record(fitting, value, where, path) if is_record(fitting) else value
 
 
 def _record(kind: Any, value: dict[str, object], where: str, path: str) -> object:
-    fields = {field.name: field for field in dataclasses.fields(kind)}
+    fields = kind.__annotations__
     inside = f" in {path}" if path else ""
     for key in value:
         if key not in fields:
             raise InputError(f"{where}: unknown key {repr(key)[:60]}{inside}: {suggestion(str(key)[:60], fields)}")
-    for name, field in fields.items():
-        if name not in value and field.default is field.default_factory is dataclasses.MISSING:
+    optional = defaults_of(kind)
+    for name in fields:
+        if name not in value and name not in optional:
             raise InputError(f"{where}: the key {name!r} is missing{inside}")
     prefix = f"{path}." if path else ""
-    return kind(**{key: _load(fields[key].type, item, where, prefix + key) for key, item in value.items()})
+    return kind(**{key: _load(fields[key], item, where, prefix + key) for key, item in value.items()})

@@ -12,7 +12,6 @@ import shlex
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Optional, Union
 
@@ -24,7 +23,7 @@ from .facts.gather import gather
 from .facts.model import Facts, Unit
 from .facts.tree import Tree
 from .facts.units import SANDBOX_SETTINGS
-from .frozen import frozen
+from .frozen import frozen, replace
 from .probes.model import Probed
 
 _UNSET = ("", "~", "no", "default", "[unprintable]", "2147483646")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from shlex import quote
 
 from ..facts.model import Device, Port
 from ..findings import Finding
+from ..frozen import replace
 from ..probes.path import gid_address, is_link_local, is_roce
 from .case import Case
 from .registry import check

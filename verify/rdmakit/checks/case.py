@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import field
 from functools import cached_property
 
 from ..expectation import Expectation, ExpectedPort, is_ignored
 from ..facts.model import Device, Facts, Gid, Port, Userspace
 from ..findings import now
-from ..frozen import frozen
+from ..frozen import field, frozen
 from ..knowledge.drivers import DRIVERS, Driver
 from ..knowledge.systems import family_of, package_names
 from ..probes.model import Probed

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from shlex import quote
 
 from ..expectation import ExpectedPort
 from ..facts.model import Device
 from ..findings import Finding, Status
+from ..frozen import replace
 from .case import Case
 from .registry import check
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from ..findings import Finding
+from ..frozen import replace
 from . import traffic
 from .case import Case
 from .registry import CHECKS, LAYERS, Check

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from shlex import quote
 
 from ..facts.model import UNLIMITED, Account, LimitRule, Limits, Unit, is_below
 from ..findings import Finding, Status
+from ..frozen import replace
 from .case import Case
 from .module import where
 from .registry import check

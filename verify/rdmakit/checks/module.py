@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from shlex import quote
 
 from ..facts.model import Facts, Line, Module
 from ..findings import Finding, Status
+from ..frozen import replace
 from ..knowledge.drivers import DRIVERS
 from .case import Case
 from .registry import check

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from shlex import quote
 
 from ..findings import Finding
+from ..frozen import replace
 from ..knowledge.drivers import DEPENDENT_MODULES, LEGACY_CM_MODULE
 from .case import Case
 from .module import needed_modules, obstacle

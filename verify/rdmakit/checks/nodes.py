@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from shlex import quote
 
 from ..facts.model import DeviceNode
 from ..findings import Finding
+from ..frozen import replace
 from .case import Case
 from .registry import check
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from shlex import quote
 
 from ..facts.model import Device, PciFunction, Port
 from ..findings import Finding
+from ..frozen import replace
 from ..knowledge.drivers import BY_PCI_DRIVER
 from .case import Case
 from .module import obstacle

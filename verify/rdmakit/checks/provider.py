@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from shlex import quote
 
 from ..facts.model import Device, Provider, VerbsBuild
 from ..findings import Finding
+from ..frozen import replace
 from .case import Case
 from .library import folder_of
 from .module import where

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from shlex import quote
 
 from ..expectation import ExpectedPort
 from ..facts.model import Device, Facts, Port
 from ..facts.tree import natural
 from ..findings import Finding
+from ..frozen import replace
 from ..knowledge.drivers import CORE_MODULES, DRIVERS, IPOIB_MODULE, PEER_MEMORY_MODULES, VENDOR_MARK
 from .case import Case
 from .registry import check

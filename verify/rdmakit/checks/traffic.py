@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 from ..cluster import view
 from ..facts.model import Device, Port
 from ..findings import Finding
+from ..frozen import replace
 from ..probes.model import DAMAGED, NO_ECHO, Outcome
 from .case import Case
 from .registry import check

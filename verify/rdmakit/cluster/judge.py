@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from ..findings import Finding, Status
-from ..frozen import frozen
+from ..frozen import frozen, replace
 from ..isolation import Harvest
 from ..probes.model import DAMAGED, LOSSY, SILENT
 from . import view

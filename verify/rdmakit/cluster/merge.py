@@ -7,9 +7,9 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 
 from ..findings import Result
+from ..frozen import replace
 from ..report.document import as_document, sound_result
 from .channel import Channel, PeerLostError
 from .rendezvous import Meeting

@@ -5,12 +5,11 @@ from __future__ import annotations
 import socket
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 
 from ..checks.case import Case
 from ..findings import Finding, Result
-from ..frozen import frozen
+from ..frozen import frozen, replace
 from ..isolation import Harvest, as_they_end, run_jobs
 from ..probes import binding, perftest
 from . import drift, judge, session, view

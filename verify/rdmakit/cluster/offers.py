@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
 
 from ..checks import engine, pci, traffic
 from ..checks.case import Case
 from ..examine import probe, target
 from ..facts.model import Device, Port
-from ..frozen import frozen
+from ..frozen import frozen, replace
 from ..knowledge.drivers import PEER_MEMORY_MODULES
 from ..probes.model import Target
 from ..probes.path import gid_address, is_roce

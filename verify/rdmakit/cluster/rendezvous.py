@@ -15,13 +15,12 @@ import selectors
 import socket
 import time
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import field
 from enum import IntEnum
 from functools import partial
 from typing import Any
 
 from ..errors import InputError
-from ..frozen import frozen
+from ..frozen import field, frozen
 from ..isolation import run_short_jobs
 from .schedule import Plan, few_peers_of, leads, peers_of
 

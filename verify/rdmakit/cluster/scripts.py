@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
+from ..frozen import replace
 from ..probes import connection_manager, tools
 from ..probes.endpoint import Endpoint, OpenPort, Queues, errno_of
 from ..probes.model import LOSSY, SILENT, ProbeError, Target

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
+from ..frozen import replace
 from ..probes.model import Target
 from ..probes.path import gid_address, is_link_local
 from . import duet

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from ..facts.tree import natural
 from ..findings import Finding, Result, Verdict
-from ..frozen import frozen
+from ..frozen import frozen, replace
 from . import drift, speed
 from .locate import locate
 from .view import PASSED, UNKNOWN, UNUSABLE, Profile, View

@@ -1,9 +1,8 @@
 """What a node's result carries for the cluster's report. A pair takes one character, so that all pairs fit."""
 
-from dataclasses import field
 from typing import Optional
 
-from ..frozen import frozen
+from ..frozen import field, frozen
 
 PASSED, UNKNOWN, UNTESTED = ".", "?", "-"
 UNUSABLE, PEER_UNUSABLE = "p", "q"  # The port has a fault that its own node names.

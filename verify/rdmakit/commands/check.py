@@ -6,9 +6,8 @@ import os
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import replace
 
-from .. import expectation, snapshot
+from .. import expectation
 from ..checks.case import Case
 from ..errors import InputError
 from ..examine import examine, untested, wait_for_links, with_next_boot
@@ -16,6 +15,7 @@ from ..facts import limits, units
 from ..facts.gather import READ_SECONDS
 from ..facts.tree import Tree
 from ..findings import Result
+from ..frozen import replace
 from ..isolation import Item, run_job
 from .output import emit
 from .source import case_from
@@ -52,7 +52,11 @@ def _check(arguments: Namespace, seconds: float) -> Result:
     deadline = time.monotonic() + seconds
     if arguments.wait and (arguments.root or arguments.snapshot):
         raise InputError("--wait is for a live node: a capture or a snapshot does not change")
-    baseline = None if arguments.baseline is None else snapshot.read(arguments.baseline)[0]
+    baseline = None
+    if arguments.baseline is not None:
+        from .. import snapshot
+
+        baseline = snapshot.read(arguments.baseline)[0]
     case = case_from(arguments, deadline, None if arguments.expect is None else expectation.read(arguments.expect))
     level = arguments.level or (
         "passive" if case.source != "live" else "quick" if arguments.format == "npd" else "full"

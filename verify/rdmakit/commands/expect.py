@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import time
 from argparse import Namespace
-from dataclasses import replace
 
 from .. import expectation, files, records
 from ..checks import engine
 from ..checks.case import Case
 from ..derive import derive
+from ..frozen import replace
 from ..report.text import complain
 from .source import GATHER_SECONDS, case_from
 

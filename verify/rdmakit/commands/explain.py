@@ -8,7 +8,6 @@ import re
 import sys
 import time
 from argparse import Namespace
-from dataclasses import replace
 
 from .. import examine, files
 from ..checks.case import Case
@@ -17,6 +16,7 @@ from ..explain import names, render
 from ..explain.reasoning import explain, is_foreign, writers
 from ..explain.scan import Log, scan
 from ..explain.stream import blocks
+from ..frozen import replace
 from ..knowledge.drivers import CORE_MODULES
 from ..report.text import wants_colour
 from .source import GATHER_SECONDS, case_from

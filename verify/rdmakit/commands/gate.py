@@ -6,7 +6,6 @@ import os
 import syslog
 import time
 from argparse import Namespace
-from dataclasses import replace
 
 from .. import expectation
 from ..checks.case import Case
@@ -15,6 +14,7 @@ from ..examine import examine, untested
 from ..facts.gather import gather
 from ..facts.tree import Tree
 from ..findings import Result
+from ..frozen import replace
 from ..gates import policy
 from ..gates.slurm import Slurm
 from ..report.text import printable

@@ -6,7 +6,6 @@ import os
 import sys
 import time
 from argparse import Namespace
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .. import expectation, files, records
@@ -17,6 +16,7 @@ from ..cluster.schedule import Plan
 from ..errors import InputError
 from ..facts.gather import gather
 from ..facts.tree import Tree
+from ..frozen import replace
 from .output import emit
 from .source import GATHER_SECONDS
 

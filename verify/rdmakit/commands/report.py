@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
-from dataclasses import replace
 
 from .. import files
 from ..cluster import hostlist
@@ -12,6 +11,7 @@ from ..cluster.summary import NodeResults, Summary, summarise
 from ..errors import InputError
 from ..fabric import topology
 from ..findings import EXIT_CODES
+from ..frozen import replace
 from ..report import cluster, page
 from ..report.document import read_result
 from ..report.text import wants_colour

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
-from .. import expectation, snapshot
+from .. import expectation
 from ..checks.case import Case
 from ..errors import InputError
 from ..facts.gather import gather
@@ -30,6 +30,8 @@ def case_from(arguments: Namespace, deadline: float, wanted: expectation.Expecta
     """Return a passive case. Without `wanted`, a live node or a capture is held to the expectation that it has."""
     own = wanted is None
     if arguments.snapshot is not None:
+        from .. import snapshot
+
         facts, origin = snapshot.read(arguments.snapshot)
         return Case(facts, wanted or expectation.Expectation(), source="snapshot", captured=origin == "root")
     if arguments.root is not None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..expectation import Expectation, ExpectedPort, is_ignored
 from ..facts.model import UNLIMITED
+from ..frozen import replace
 from .kernel import wanted_modules
 from .settings import Settings
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..errors import InputError
 from ..expectation import Expectation
 from ..facts import limits, modules, system, userspace
 from ..facts.model import Facts
 from ..facts.tree import NOWHERE, Tree
+from ..frozen import replace
 from ..knowledge.drivers import KNOWN_MODULES
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ..checks.module import obstacle
 from ..facts.model import Facts, Line
+from ..frozen import replace
 from ..knowledge.drivers import BY_PCI_DRIVER, DRIVERS, IPOIB_MODULE, LEGACY_CM_MODULE, STORAGE_MODULES
 from .settings import Settings, SoftDevice
 

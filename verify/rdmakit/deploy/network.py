@@ -5,11 +5,12 @@ from __future__ import annotations
 import glob
 import ipaddress
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from .. import programs
 from ..facts.model import Facts, Netdev
 from ..facts.tree import Tree
+from ..frozen import replace
 from ..knowledge.drivers import VENDOR_MARK
 from . import MARK, backends, lifelines, roce
 from .backends import Link

@@ -6,7 +6,6 @@ import json
 import os
 import sys
 import time
-from dataclasses import replace
 from typing import Any
 
 from .. import records
@@ -18,6 +17,7 @@ from ..expectation import Expectation
 from ..facts.gather import gather
 from ..facts.model import Facts
 from ..facts.tree import Tree
+from ..frozen import replace
 from ..knowledge.drivers import DRIVERS
 from ..knowledge.systems import DEBIAN, SUPPORTED, Family, family_of, system_key
 from . import (

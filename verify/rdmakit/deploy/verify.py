@@ -11,7 +11,6 @@ import os
 import signal
 import socket
 import time
-from dataclasses import replace
 from typing import Any, NoReturn
 
 from .. import expectation
@@ -23,6 +22,7 @@ from ..errors import InputError
 from ..examine import examine
 from ..facts.gather import gather
 from ..facts.tree import Tree
+from ..frozen import replace
 from ..isolation import drop_stdio
 from ..report.document import as_document
 from . import expected, image, settings

@@ -5,11 +5,10 @@ A `match` maps a lower-case keyword to a pattern that the same line must fit too
 
 import json
 import pkgutil
-from dataclasses import field
 from functools import cache
 
 from .. import records
-from ..frozen import frozen
+from ..frozen import field, frozen
 
 
 @frozen

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from shlex import quote
 
 from ..findings import Finding
+from ..frozen import replace
 from . import opensm, route
 from .catalog import Cause
 from .scene import Ruling, Scene, confirmed_by

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from shlex import quote
 
 from ..checks import engine
 from ..checks.case import Case
 from ..findings import Finding
-from ..frozen import frozen
+from ..frozen import frozen, replace
 from . import names
 from .catalog import Entry, Hint, load
 from .document import Judged

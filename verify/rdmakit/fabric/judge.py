@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from ..findings import Finding
+from ..frozen import replace
 from . import cabling
 from .survey import CABLE_COUNTERS, Subnet
 from .topology import Topology

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 from .. import programs
 from ..errors import InputError
 from ..facts import devices
 from ..facts.tree import Tree
-from ..frozen import frozen
+from ..frozen import frozen, replace
 from . import diags, topology
 from .diags import LocalPort, Manager
 from .topology import Topology

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
+from ..frozen import replace
 from ..knowledge.counters import COUNTERS, TRANSPORT_COUNTERS
 from ..knowledge.drivers import BY_PCI_DRIVER, PCI_ADDRESS
 from . import nodes

@@ -7,6 +7,7 @@ import struct
 from .tree import Tree
 
 _MAGIC = b"\x7fELF"
+HEADER_BYTES = 64
 
 
 def is_32_bit(tree: Tree, path: str) -> bool:
@@ -14,9 +15,9 @@ def is_32_bit(tree: Tree, path: str) -> bool:
     return tree.data(path, 5) == _MAGIC + b"\x01"
 
 
-def damage(tree: Tree, path: str) -> str:
+def damage(tree: Tree, path: str, start: bytes | None = None) -> str:
     """Return what is wrong with a file, as words that follow its name, or nothing."""
-    status, header = tree.status(path), tree.data(path, 64)
+    status, header = tree.status(path), start or tree.data(path, HEADER_BYTES)
     if status is None:
         return "is a link to a file that does not exist"
     if header is None:
@@ -25,7 +26,7 @@ def damage(tree: Tree, path: str) -> str:
         return "is empty"
     if not header.startswith(_MAGIC):
         return "is not an ELF file"
-    if len(header) < 64:
+    if len(header) < HEADER_BYTES:
         return f"is cut short at {status.st_size} bytes"
     if header[4:6] == b"\x02\x01":  # 64-bit, little-endian. The section table ends the file.
         table, entry_size, entries = struct.unpack_from("<Q10xHH", header, 40)

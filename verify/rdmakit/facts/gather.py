@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ..expectation import Expectation, is_ignored
+from ..frozen import replace
 from ..isolation import Harvest, run_job, run_short_jobs
 from ..knowledge.drivers import KNOWN_MODULES
 from . import devices, firewall, kernel_log, limits, managers, modules, network, nodes, pci, system, units, userspace

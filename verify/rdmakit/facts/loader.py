@@ -78,11 +78,11 @@ class Loader:
 
 def load(paths: Sequence[str]) -> Iterator[str]:
     """Load each file into this process, and yield the loader's complaint or nothing. No verbs call is made."""
-    import ctypes
+    from _ctypes import dlopen
 
     for path in paths:
         try:
-            ctypes.CDLL(path, os.RTLD_NOW)
+            dlopen(path, os.RTLD_NOW)
             yield ""
         except OSError as error:
             yield str(error)

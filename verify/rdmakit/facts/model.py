@@ -3,10 +3,9 @@
 Snapshots store these records, so a new field needs a default and no field may be renamed.
 """
 
-from dataclasses import field
 from typing import Optional
 
-from ..frozen import frozen
+from ..frozen import field, frozen
 from ..knowledge.drivers import DRIVERS, IWARP_LACKS
 
 UNLIMITED = -1

@@ -52,11 +52,13 @@ def _boot_list(tree: Tree) -> set[str]:
 
 
 def _damage(tree: Tree, path: str) -> str:
-    start = tree.data(path, 8)
+    start = tree.data(path, elf.HEADER_BYTES)
     if start is None:
         return "is missing" if tree.live and not tree.exists(path) else ""
     magic = _MAGIC.get(path[path.rfind(".") :])
-    return elf.damage(tree, path) if magic is None else "" if start.startswith(magic) else "is not a kernel module"
+    if magic is None:
+        return elf.damage(tree, path, start)
+    return "" if start.startswith(magic) else "is not a kernel module"
 
 
 def _signed(tree: Tree, path: str) -> bool | None:
@@ -75,14 +77,14 @@ def _signed(tree: Tree, path: str) -> bool | None:
         return None
 
 
-def index_of(tree: Tree, kernel: str | None) -> dict[str, str] | None:
+def _index(tree: Tree, kernel: str | None) -> dict[str, str] | None:
     """Return the lines of a kernel's modules.dep by their modules' names."""
     text = tree.text(f"/lib/modules/{kernel}/modules.dep", _INDEX_LIMIT)
     if text is None:
         return None
-    # One pass in C. A search for each module takes several times as long.
-    names = re.findall(r"(?m)^(?:[^:\n]*/)?([^/:.\n]*)", text.replace("-", "_"))
-    return dict(zip(reversed(names), reversed(text.split("\n"))))
+    # The first line for a name wins. A pattern, or a call of `canonical`, would take twice as long on so many.
+    lines, plain = text.split("\n")[::-1], text.replace("-", "_").split("\n")[::-1]
+    return dict(zip([line.partition(":")[0].rpartition("/")[2].partition(".")[0] for line in plain], lines))
 
 
 def read(
@@ -90,10 +92,11 @@ def read(
 ) -> tuple[Module, ...]:
     """Read the named modules and all that they depend on. In a kernel that is not `running`, none is loaded."""
     folder = f"/lib/modules/{kernel}"
-    index = index_of(tree, kernel)
+    index = _index(tree, kernel)
     builtin = set(map(canonical, (tree.text(f"{folder}/modules.builtin") or "").split()))
     listing = tree.text("/proc/modules") if running else ""
     loaded = None if listing is None else {line.partition(" ")[0]: line for line in listing.splitlines()}
+    in_sysfs = set(tree.unsorted("/sys/module") if running else ())
     blacklists, overrides = _obstacles(tree)
     at_boot = _boot_list(tree)
     found: dict[str, Module] = {}
@@ -104,9 +107,8 @@ def read(
             continue
         listed = (index or {}).get(name, "").replace(":", " ").split()
         paths = [path if path.startswith("/") else f"{folder}/{path}" for path in listed]
-        in_sysfs = running and tree.exists(f"/sys/module/{name}")
-        is_in = True if name in builtin or in_sysfs else None if loaded is None else name in loaded
-        taints = "".join(re.findall(r"\((\w+)\)", (loaded or {}).get(name, "")))
+        is_in = True if name in builtin or name in in_sysfs else None if loaded is None else name in loaded
+        taints = (loaded or {}).get(name, "").partition("(")[2]
         out_of_tree = "O" in taints if is_in else bool(paths) and not paths[0].startswith(f"{folder}/kernel/")
         found[name] = Module(
             name=name,

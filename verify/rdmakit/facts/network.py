@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import _socket
 from collections import defaultdict
 
+from . import rtnetlink
 from .model import IpAddress, Netdev, Network
 from .tree import Tree
 
@@ -13,18 +15,14 @@ _ANY_GROUP = "239.255.0.1"
 
 
 def _addresses() -> tuple[dict[str, list[IpAddress]], str]:
-    import socket
-
-    from . import rtnetlink
-
     listed = list(rtnetlink.addresses())
     own = {address for _, address, _ in listed}
-    found: dict[str, list[IpAddress]] = defaultdict(list, {name: [] for _, name in socket.if_nameindex()})
+    found: dict[str, list[IpAddress]] = defaultdict(list, {name: [] for _, name in _socket.if_nameindex()})
     for name, address, prefix in listed:
         leaves_by = None
         if "." in address and prefix <= 30 and name != "lo":
-            first = int.from_bytes(socket.inet_aton(address), "big") >> 32 - prefix << 32 - prefix
-            others = (socket.inet_ntoa((first + step).to_bytes(4, "big")) for step in range(1, (1 << 32 - prefix) - 1))
+            first = int.from_bytes(_socket.inet_aton(address), "big") >> 32 - prefix << 32 - prefix
+            others = (_socket.inet_ntoa((first + step).to_bytes(4, "big")) for step in range(1, (1 << 32 - prefix) - 1))
             neighbour = next((other for other in others if other not in own), None)
             leaves_by = rtnetlink.route(neighbour, address) if neighbour else None
         found[name].append(IpAddress(address, prefix, leaves_by))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from ..frozen import replace
 from ..knowledge.drivers import BY_PCI_DRIVER, DRIVERS, PCI_ADDRESS
-from . import lspci
 from .devices import CLASS
 from .model import PciFunction
 from .tree import Tree
@@ -111,7 +110,9 @@ def _is_adapter(vendor: str | None, kind: str) -> bool:
 
 
 def _from_lspci(tree: Tree) -> dict[str, PciFunction] | None:
-    text = None if tree.live else next(filter(None, (tree.text(path, 32 << 20) for path in _LSPCI)), None)
+    from . import lspci
+
+    text = next(filter(None, (tree.text(path, 32 << 20) for path in _LSPCI)), None)
     listed = lspci.parse(text or "")
     found = {
         item.address: replace(item, gpu=_is_gpu(item.vendor, kind), wanted_driver=_driver_for(item, None))
@@ -134,7 +135,7 @@ def read(tree: Tree, kernel: str | None) -> tuple[PciFunction, ...] | None:
     backing = [tree.real(f"{CLASS}/{name}/device") for name in tree.names(CLASS) or ()]
     adapters = {path.rpartition("/")[2]: path for path in backing if re.fullmatch(PCI_ADDRESS, path.rpartition("/")[2])}
     with_device, gpus = set(adapters), {}
-    addresses, listed = tree.names(_BUS), _from_lspci(tree)
+    addresses, listed = tree.names(_BUS), None if tree.live else _from_lspci(tree)
     for address in addresses or ():
         folder = f"{_BUS}/{address}"
         vendor, kind = (tree.value(f"{folder}/vendor") or "")[2:], tree.value(f"{folder}/class") or ""

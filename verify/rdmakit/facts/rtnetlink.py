@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import socket
+import _socket  # `socket` adds nothing that is needed here, and is slow to import.
 import struct
 from collections.abc import Iterator
+from contextlib import closing
 
 _GET_ADDRESS, _GET_ROUTE = 22, 26
 _REQUEST, _DUMP = 0x1, 0x300
@@ -14,7 +15,7 @@ _RTA_DST, _RTA_SRC, _RTA_OIF = 1, 2, 4
 
 
 def _ask(kind: int, flags: int, body: bytes) -> Iterator[bytes]:
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as link:
+    with closing(_socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, _socket.NETLINK_ROUTE)) as link:
         link.send(struct.pack("=IHHII", 16 + len(body), kind, _REQUEST | flags, 1, 0) + body)
         while True:
             data = link.recv(1 << 16)
@@ -39,22 +40,22 @@ def _attributes(data: bytes) -> dict[int, bytes]:
 
 def addresses() -> Iterator[tuple[str, str, int]]:
     """Yield each IP address as (interface, address, prefix length)."""
-    names = dict(socket.if_nameindex())
+    names = dict(_socket.if_nameindex())
     for message in _ask(_GET_ADDRESS, _DUMP, bytes(8)):
         family, prefix, index = struct.unpack_from("=BBxxI", message)
         attributes = _attributes(message[8:])
         packed = attributes.get(_IFA_LOCAL) or attributes.get(_IFA_ADDRESS)
-        if packed and index in names and family in (socket.AF_INET, socket.AF_INET6):
-            yield names[index], socket.inet_ntop(family, packed), prefix
+        if packed and index in names and family in (_socket.AF_INET, _socket.AF_INET6):
+            yield names[index], _socket.inet_ntop(family, packed), prefix
 
 
 def route(destination: str, source: str | None = None) -> str:
     """Return the interface that an IPv4 packet would leave by, or nothing if there is no route."""
-    body = struct.pack("=BBB9x", socket.AF_INET, 32, 32 if source else 0)
+    body = struct.pack("=BBB9x", _socket.AF_INET, 32, 32 if source else 0)
     for kind, address in ((_RTA_DST, destination), (_RTA_SRC, source)):
         if address:
-            body += struct.pack("=HH", 8, kind) + socket.inet_aton(address)
+            body += struct.pack("=HH", 8, kind) + _socket.inet_aton(address)
     for message in _ask(_GET_ROUTE, 0, body):
         if index := _attributes(message[12:]).get(_RTA_OIF):
-            return socket.if_indextoname(struct.unpack("=I", index)[0])
+            return _socket.if_indextoname(struct.unpack("=I", index)[0])
     return ""

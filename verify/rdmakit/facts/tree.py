@@ -7,7 +7,6 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 
-from . import ibstat
 from .model import Line
 
 _TEXT_LIMIT = 1 << 20
@@ -15,6 +14,19 @@ _MOST_LINKS = 40
 NOWHERE = "/\0"  # No call accepts this path.
 _RDMA_CLASS = "/sys/class/infiniband"
 _PCI_BUS = "/sys/bus/pci/devices"
+
+
+def _read(path: str, limit: int, offset: int) -> bytes:
+    """`open` would cost more than most of these reads, and set aside `limit` bytes for each."""
+    source, data = os.open(path, os.O_RDONLY), bytearray()
+    try:
+        if offset:
+            os.lseek(source, offset, os.SEEK_SET if offset > 0 else os.SEEK_END)
+        while len(data) < limit and (more := os.read(source, min(limit - len(data), 1 << 16))):
+            data += more
+    finally:
+        os.close(source)
+    return bytes(data)
 
 
 class Tree:
@@ -31,6 +43,8 @@ class Tree:
             self._complete()
 
     def _complete(self) -> None:
+        from . import ibstat
+
         links = {}
         for kind in ("infiniband", "net"):
             for address in () if self.exists(f"/sys/class/{kind}") else self.unsorted(_PCI_BUS):
@@ -75,10 +89,7 @@ class Tree:
             return self._files[path].encode()[:limit] if path in self._files else None  # Never a FIFO or a device.
         try:
             # On a live node a read may block, and the caller's deadline deals with it.
-            with open(self.outside(path), "rb") as source:
-                if offset:
-                    source.seek(offset, os.SEEK_SET if offset > 0 else os.SEEK_END)
-                return source.read(limit)
+            return _read(self.outside(path), limit, offset)
         except (OSError, ValueError, OverflowError):
             return None
 
@@ -151,7 +162,7 @@ class Tree:
         """Return the *.conf files of folders in order of name; the first folder with a name wins."""
         found: dict[str, str] = {}
         for folder in folders:
-            for name in self.names(folder) or ():
+            for name in self.unsorted(folder):
                 if name.endswith(".conf") and not name.startswith("."):
                     found.setdefault(name, f"{folder}/{name}")
         return [found[name] for name in sorted(found)]

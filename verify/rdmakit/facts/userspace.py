@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 
+from ..frozen import replace
 from ..isolation import run_job
 from . import providers, strays
 from .loader import Loader, load

@@ -6,6 +6,7 @@ import importlib
 import os
 import re
 import sys
+from itertools import chain
 from typing import Any
 
 from .model import Pyverbs
@@ -37,7 +38,7 @@ class _Binding:
             module = sys.modules.get(f"pyverbs.{old}") or importlib.import_module(f"pyverbs.{new}")
         except ImportError:
             module = importlib.import_module(f"pyverbs.{old}")
-        for holder in (module, *(value for value in vars(module).values() if isinstance(value, type))):
+        for holder in chain([module], (value for value in vars(module).values() if isinstance(value, type))):
             if hasattr(holder, name):
                 value = self.__dict__[name] = int(getattr(holder, name))
                 return value
@@ -49,7 +50,8 @@ verbs = _Binding()
 
 def bundled_library(maps: str, package: str) -> str | None:
     """Return the libibverbs that PyPI's wheel brought along, if a process's memory map shows that it got loaded."""
-    paths = re.findall(r"(?m) (/.*/libibverbs(?:-[0-9a-f]+)?\.so[.0-9]*)$", maps)
+    lines = "\n".join(line for line in maps.splitlines() if package in line and "/libibverbs" in line)
+    paths = re.findall(r"(?m) (/.*/libibverbs(?:-[0-9a-f]+)?\.so[.0-9]*)$", lines) if lines else []
     return next((path for path in paths if path.startswith(package)), None)  # In pyverbs/ or pyverbs.libs/.
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import hashlib
 import os
 import select
 import time
@@ -21,6 +20,7 @@ from .pingpong import loop_back, message_size
 _MULTICAST_QPN = 0xFFFFFF
 _MULTICAST_BYTES = 256
 _MULTICAST_TRIES = 5
+_GROUP_MODULUS = 16777213  # A prime of three bytes, so that every byte of a seed counts.
 _BIND_TRIES = 20
 _CALL_SECONDS = 20
 # pyverbs can hang or crash if it frees these in the wrong order. The kernel frees them when this child ends.
@@ -168,7 +168,7 @@ def pingpong(port: OpenPort) -> str:
 
 def private_group(seed: bytes) -> str:
     """Return a group in the range that stays within an organisation, which nobody else is likely to be in."""
-    first, second, third = hashlib.sha256(seed).digest()[:3]
+    first, second, third = (int.from_bytes(seed, "big") % _GROUP_MODULUS).to_bytes(3, "big")
     return f"239.{192 + first % 4}.{second}.{third}"
 
 

@@ -3,6 +3,7 @@
 rxe ignores most of these, so only this module's tests keep them right for real adapters.
 """
 
+import _socket  # `socket` adds nothing that is needed here, and is slow to import.
 import os
 from typing import Optional
 
@@ -64,11 +65,9 @@ class Path:
 
 def gid_address(gid: Gid) -> str:
     """Return the IP address that a RoCE GID stands for."""
-    import socket
-
     packed = bytes.fromhex(gid.value.replace(":", ""))
     ipv4 = gid.value.startswith(_IPV4_PREFIX)
-    return socket.inet_ntop(socket.AF_INET, packed[12:]) if ipv4 else socket.inet_ntop(socket.AF_INET6, packed)
+    return _socket.inet_ntop(_socket.AF_INET, packed[12:]) if ipv4 else _socket.inet_ntop(_socket.AF_INET6, packed)
 
 
 def is_link_local(gid: Gid) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
+import os
 
 from .model import DAMAGED, ProbeError
 
@@ -14,8 +14,13 @@ _SPREAD = 4093
 class Payloads:
     """A message is its number and direction, then a slice of a random pool that no other message has."""
 
-    def __init__(self, seed: bytes, largest: int) -> None:
-        self._pool = hashlib.shake_128(seed).digest(largest + _SPREAD)
+    def __init__(self, seed: bytes | None, largest: int) -> None:
+        if seed is None:  # Both ends are in this process, which is spared the loading of OpenSSL.
+            self._pool = os.urandom(largest + _SPREAD)
+        else:
+            import hashlib
+
+            self._pool = hashlib.shake_128(seed).digest(largest + _SPREAD)
 
     def message(self, number: int, direction: int, size: int) -> bytes:
         label = number * 2 + direction

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
@@ -25,7 +24,7 @@ class Rally:
     """One series of exchanges. The two sides may be in one process or on two nodes."""
 
     def __init__(
-        self, seed: bytes, sizes: Sequence[int], exchanges: int, *, reliable: bool, inline: bool = False
+        self, seed: bytes | None, sizes: Sequence[int], exchanges: int, *, reliable: bool, inline: bool = False
     ) -> None:
         self._payloads = Payloads(seed, max(sizes))
         self._sizes = list(islice(cycle(sizes), exchanges))
@@ -94,7 +93,7 @@ def loop_back(
     ends: tuple[Queues, Queues], sizes: Sequence[int], exchanges: int, *, reliable: bool, inline: bool = False
 ) -> str:
     """Play both sides of a rally, and say what was moved."""
-    rally = Rally(os.urandom(16), sizes, exchanges, reliable=reliable, inline=inline)
+    rally = Rally(None, sizes, exchanges, reliable=reliable, inline=inline)
     rally.ping(ends[0], lambda seconds: rally.answer(ends[1], seconds))
     ends[1].finish_send()
     return rally.summary()

@@ -7,9 +7,9 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache, partial
 
+from ..frozen import replace
 from ..isolation import Harvest, run_job, run_jobs, run_short_jobs
 from . import binding
 from .endpoint import OpenPort, errno_of

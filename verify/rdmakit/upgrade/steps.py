@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import time
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +17,7 @@ from ..facts.gather import gather
 from ..facts.model import Facts
 from ..facts.tree import Tree
 from ..findings import Result
+from ..frozen import replace
 from ..knowledge.drivers import KNOWN_MODULES
 from ..knowledge.systems import DEBIAN, family_of
 from ..report.consumers import decisive, reason
