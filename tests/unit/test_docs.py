@@ -1,13 +1,16 @@
 import re
 import runpy
+import shlex
 
 import pytest
 from support.lab import ROOT
 from support.nodes import facts, roce
 
+from rdmakit import cli
 from rdmakit.checks.case import Case
 from rdmakit.cluster import drift
 from rdmakit.cluster.scripts import SCRIPTS
+from rdmalab import cli as lab_cli
 
 PACKAGE = ROOT / "verify/rdmakit"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,3 +56,14 @@ def test_links_lead_somewhere(page):
         for file, part in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text())
     ]
     assert [(path, part) for path, part in links if not path.exists() or (part and part not in anchors(path))] == []
+
+
+def test_the_manuals_commands_and_variables_exist():
+    text = "".join(page.read_text() for page in PAGES)
+    commands = re.findall(r"(?<![\w/])rdma(kit|lab) ([^#&|)\n]*)", "".join(re.findall(r"(?s)```sh\n(.*?)```", text)))
+    assert len(commands) > 25
+    for program, words in commands:
+        (cli._parser("") if program == "kit" else lab_cli._parser()).parse_args(shlex.split(words))
+    known = set(re.findall(r"`(rdmakit_\w+)`", (ROOT / "docs/variables.md").read_text()))
+    metrics_and_groups = {f"rdmakit_{name}" for name in ("ready", "verdict", "finding", "nodes", "subnet_managers")}
+    assert set(re.findall(r"\brdmakit_[a-z_]*[a-z]\b", text)) - known <= metrics_and_groups
