@@ -8,6 +8,6 @@
 - name: Make the software devices now
   ansible.builtin.command:
     argv: [rdma, link, add, "{{ item.name }}", type, "{{ item.type }}", netdev, "{{ item.netdev }}"]
+    removes: /
   loop: "{{ __rdmakit_plan.drivers.add_links }}"
-  changed_when: true
   register: __rdmakit_links

@@ -17,5 +17,5 @@
 - name: Raise the limit of running units without restarting them
   ansible.builtin.command:
     argv: [prlimit, "--pid={{ item }}", "--memlock={{ __rdmakit_plan.limits.unit_limit }}"]
+    removes: /
   loop: "{{ __rdmakit_plan.limits.raise_pids }}"
-  changed_when: true

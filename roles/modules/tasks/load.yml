@@ -14,8 +14,8 @@
 - name: Load the modules now
   ansible.builtin.command:
     argv: "{{ ['modprobe', '--all', '--'] + __rdmakit_kernel.load }}"
+    removes: /
   when: __rdmakit_kernel.load | length > 0
-  changed_when: true
   register: __rdmakit_loaded
 
 - name: Report

@@ -19,8 +19,8 @@
 - name: Put it in force
   ansible.builtin.command:
     argv: "{{ item }}"
+    removes: /
   loop: "{{ __rdmakit_plan.network.commands }}"
-  changed_when: true
 
 - name: Wait for the interfaces
   ansible.builtin.command:

@@ -43,10 +43,10 @@
 - name: Remove the packages that were added, and put back those that were replaced
   ansible.builtin.command:
     argv: "{{ item }}"
+    removes: /
   loop: "{{ __rdmakit_plan.uninstall.commands }}"
   environment:
     DEBIAN_FRONTEND: noninteractive
-  changed_when: true
 
 - name: Put back the files that were moved
   rdmakit.stack.relocate:
@@ -55,9 +55,10 @@
   register: __rdmakit_moved
 
 - name: Rebuild the loader's cache  # noqa: no-handler
-  ansible.builtin.command: ldconfig
+  ansible.builtin.command:
+    argv: [ldconfig]
+    removes: /
   when: __rdmakit_moved is changed
-  changed_when: true
 
 - name: Enable the blacklist lines again
   ansible.builtin.replace:

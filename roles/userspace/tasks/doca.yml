@@ -20,8 +20,8 @@
     - name: Remove the distribution's packages that DOCA has no successor for
       ansible.builtin.command:
         argv: "{{ __rdmakit_plan.remove + __rdmakit_plan.doca.leftovers }}"
+        removes: /
       when: __rdmakit_plan.doca.leftovers | length > 0
-      changed_when: true
 
     - name: Install the libraries and tools
       ansible.builtin.import_tasks: install.yml
@@ -34,5 +34,5 @@
 - name: Put the new modules into the initramfs
   ansible.builtin.command:
     argv: "{{ item }}"
+    removes: /
   loop: "{{ __rdmakit_plan.doca.initramfs }}"
-  changed_when: true

@@ -16,8 +16,8 @@
     - name: Build for the kernel that boots next
       ansible.builtin.command:
         argv: [dkms, autoinstall, -k, "{{ item }}"]
+        removes: /
       loop: "{{ __rdmakit_plan.doca.unbuilt }}"
-      changed_when: true
       failed_when: false  # What counts is whether the modules are there.
 
     - name: Survey the modules, and what the repository offers
@@ -31,5 +31,5 @@
     - name: Load the module that all the others need
       ansible.builtin.command:
         argv: [modprobe, "{{ item }}"]
+        removes: /
       loop: "{{ __rdmakit_plan.doca.load }}"
-      changed_when: true

@@ -27,15 +27,16 @@
     - name: Refresh the package lists
       ansible.builtin.command:
         argv: "{{ __rdmakit_commands[__rdmakit_plan.family].refresh }}"
-      changed_when: true
+        removes: /
 
     - name: Reinstall from the new lists
       ansible.builtin.import_tasks: reinstall.yml
 
 - name: Rebuild the loader's cache
-  ansible.builtin.command: ldconfig
+  ansible.builtin.command:
+    argv: [ldconfig]
+    removes: /
   when: __rdmakit_plan.userspace.ldconfig
-  changed_when: true
   register: __rdmakit_linked
 
 - name: Survey the mended node

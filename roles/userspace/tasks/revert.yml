@@ -9,9 +9,9 @@
 - name: Take them away again
   ansible.builtin.command:
     argv: "{{ item }}"
+    removes: /
   loop: "{{ __rdmakit_revert.commands }}"
   environment: "{{ __rdmakit_environment }}"
-  changed_when: true
 
 - name: Survey the node without them
   rdmakit.stack.survey:

@@ -7,15 +7,15 @@
 - name: Byte-compile it, which halves its start-up  # noqa: no-handler
   ansible.builtin.command:
     argv: ["{{ __rdmakit_plan.python }}", -I, -m, compileall, -q, "{{ __rdmakit_installed.folder }}"]
+    removes: /
   when: __rdmakit_installed is changed
-  changed_when: true
 
 # The boot gate is only disabled: stopping it would stop the units behind it.
 - name: Switch off the gates that are no longer wanted
   ansible.builtin.command:
     argv: "{{ ['systemctl', 'disable', item] + ['--now'] * (item.endswith('.timer') and not __rdmakit_values.image_kernel) }}"
+    removes: /
   loop: "{{ __rdmakit_plan.gates.disable }}"
-  changed_when: true
 
 - name: Write the expectation and the gates
   rdmakit.stack.files:
@@ -32,8 +32,8 @@
 - name: Switch on the gates
   ansible.builtin.command:
     argv: "{{ ['systemctl', 'enable', item] + ['--now'] * (item.endswith('.timer') and not __rdmakit_values.image_kernel) }}"
+    removes: /
   loop: "{{ __rdmakit_plan.gates.enable }}"
-  changed_when: true
 
 - name: Report
   ansible.builtin.import_role:
