@@ -26,6 +26,23 @@ def test_check_mode_succeeds_on_bare_nodes_and_changes_nothing(bare):
     assert [bare.fingerprint(node) for node in NODES] == before
 
 
+def test_check_mode_shows_the_repairs_that_are_commands_and_runs_none(installed):
+    installed.sh("n1", "rm /etc/libibverbs.d/rxe.driver; modprobe -r ib_umad")
+    before = installed.fingerprint("n1")
+    play = installed.play("site", "--check", "--limit", "n1", "--tags", "userspace,modules").succeeded()
+    assert re.findall(r" : (.+)\] \*+\nchanged:", play.output) == [
+        "Reinstall the damaged packages",
+        "Rebuild the loader's cache",
+        "Load the modules now",
+    ]
+    assert installed.fingerprint("n1") == before
+
+
+def test_fabric_on_a_roce_node_says_that_there_is_no_subnet(installed):
+    done = installed.ssh("n1", "rdmakit fabric")
+    assert (done.returncode, "RoCE and iWARP have no subnet" in done.stdout) == (3, True), done.stdout
+
+
 def test_site_prints_each_verdict_and_the_pingpong_between_the_nodes(first_site):
     for node in NODES:
         assert f"{node}: READY  (check" in first_site.output

@@ -20,9 +20,12 @@ from .output import emit
 def _live(arguments: Namespace) -> list[Subnet]:
     harvest = run_job(partial(survey.subnets, arguments.interval), time.monotonic() + arguments.timeout)
     if harvest.problem:
-        return [*harvest.items, Subnet("subnet", None, f"the scan {harvest.problem}")]
-    why = "no InfiniBand port here has a link" if programs.find("ibstat") else "infiniband-diags is not installed"
-    return harvest.items or [Subnet("subnet", None, why)]
+        fix = "a large subnet may need a longer --timeout; `rdmakit check` names what else keeps a port from answering"
+        return [*harvest.items, Subnet("subnet", None, f"the scan {harvest.problem}", fix)]
+    if not programs.find("ibstat"):
+        return [Subnet("subnet", None, "infiniband-diags is not installed", "install it, or run the site playbook")]
+    fix = "run it on a node that has one; RoCE and iWARP have no subnet to scan"
+    return harvest.items or [Subnet("subnet", None, "no InfiniBand port here has a link", fix)]
 
 
 def run(arguments: Namespace) -> int:

@@ -67,8 +67,7 @@ def findings(subnet: Subnet, saved: Topology | None, allowed: Sequence[str]) -> 
     """`saved` is how this subnet should be cabled, and `allowed` the hosts and port GUIDs that may manage it."""
     found = subnet.topology
     if found is None:
-        fix = "run it as root; `rdmakit check` names what else keeps a port from being opened"
-        return [Finding("unknown", subnet.name, subnet.problem, fix=fix, check="fabric.scan", scope="fabric")]
+        return [Finding("unknown", subnet.name, subnet.problem, fix=subnet.fix, check="fabric.scan", scope="fabric")]
     answers = {
         "rate": (cabling.rates(found, saved), f"{len(found.cables)} links, none below its like"),
         "guid": (cabling.guids(found, saved), "no GUID twice"),

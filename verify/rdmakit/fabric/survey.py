@@ -35,6 +35,7 @@ class Subnet:
     name: str
     topology: Topology | None
     problem: str = ""
+    fix: str = ""
     live: bool = False
     managers: tuple[Manager, ...] = ()
     administrator: bool = False  # The master's database answers. It does so even where management keys stop sminfo.
@@ -63,7 +64,8 @@ def _read(port: LocalPort, interval: float) -> Subnet:
             raise InputError(errors[-300:] or f"ibnetdiscover ended with status {code}")
         subnet = Subnet(port.name, topology.parse(output, "the scan"), live=True)
     except InputError as error:
-        return Subnet(port.name, None, str(error))
+        fix = "run it as root; `rdmakit check` names what else keeps a port from being opened"
+        return Subnet(port.name, None, str(error), fix)
     lids = diags.manager_lids(port)
     answers = [diags.ask_manager(port), *(diags.ask_manager(port, lid) for lid in lids or ())]
     managers = tuple({answer.guid: answer for answer in answers if answer}.values())
