@@ -263,7 +263,10 @@ FAULTS = [
     ),
     Fault(
         "low memlock for every login",
-        "echo '* - memlock 64' >/etc/security/limits.d/zzz.conf",
+        (
+            "cd /etc/security/limits.d; rm zzzz-rdmakit.conf; echo '* - memlock 64' >zzz.conf; "
+            "runuser -u u -- sh -c 'ulimit -l' | grep -x 64"
+        ),
         {"limits.memlock": "zzz.conf"},
         "limits",
     ),
