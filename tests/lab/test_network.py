@@ -81,6 +81,8 @@ def test_the_sites_own_network_manager_profile_keeps_its_address_and_routes(labs
     profile = "/etc/NetworkManager/system-connections/rail.nmconnection"
     # NetworkManager picks a new metric whenever it brings up a profile that states none.
     state = f"ip -4 route | sed 's/ metric [0-9]*//'; stat -c %a {profile}"
+    # Its start-up lasts as long as it asks for DHCP on an interface without a profile, and nobody answers on eth3.
+    lab.sh("n1", "cat >/etc/NetworkManager/conf.d/quiet.conf", stdin="[main]\nno-auto-default=interface-name:eth3\n")
     lab.sh(
         "n1",
         "nmcli connection add type ethernet con-name rail ifname eth1 ipv4.method manual ipv4.addresses 10.9.0.1/24 "
