@@ -62,8 +62,8 @@ def idle_survey():
     )
 
 
-def render(role, template, plans, **variables):
+def render(role, template, plans, item=None, **variables):
     """Return a template's text, under the settings of Jinja that Ansible uses. `plans` are by their key."""
     jinja = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
     known = {"ansible_facts": {"__rdmakit_plan": records.dump(plans)}, "__rdmakit_values": values(**variables)}
-    return jinja.from_string((ROOT / "roles" / role / "templates" / template).read_text()).render(known)
+    return jinja.from_string((ROOT / "roles" / role / "templates" / template).read_text()).render(known, item=item)

@@ -94,9 +94,16 @@
     replace: ""
   loop: "{{ ansible_facts.__rdmakit_plan.uninstall.blacklists }}"
 
+- name: Make harmless the gates that are still called
+  ansible.builtin.import_role:
+    name: rdmakit.stack.preflight
+    tasks_from: stand_ins.yml
+  vars:
+    __rdmakit_stand_ins: "{{ ansible_facts.__rdmakit_plan.uninstall.stand_ins }}"
+
 - name: Remove our files
   rdmakit.stack.files:
-    content: "{{ ansible_facts.__rdmakit_plan.uninstall.files }}"
+    content: "{{ dict(ansible_facts.__rdmakit_plan.uninstall.files | product([''])) }}"
   register: __rdmakit_removed
 
 - name: Have systemd forget our units

@@ -3,6 +3,11 @@
   rdmakit.stack.files:
     content: "{{ ansible_facts.__rdmakit_plan.doca.files }}"
 
+- name: Keep DOCA's opensm from starting
+  rdmakit.stack.files:
+    content: "{{ {item: lookup('ansible.builtin.template', 'opensm-drop-in.conf.j2')} }}"
+  loop: "{{ ansible_facts.__rdmakit_plan.doca.opensm_drop_ins }}"
+
 - name: Keep the mirror's user and password from all but root
   rdmakit.stack.change:
     step: write_login

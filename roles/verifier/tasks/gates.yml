@@ -18,9 +18,16 @@
     paths: "{{ ansible_facts.__rdmakit_plan.gates.stale_metrics }}"
   when: ansible_facts.__rdmakit_plan.gates.stale_metrics | length > 0
 
-- name: Remove the files of those gates
+- name: Make harmless those gates that are still called
+  ansible.builtin.import_role:
+    name: rdmakit.stack.preflight
+    tasks_from: stand_ins.yml
+  vars:
+    __rdmakit_stand_ins: "{{ ansible_facts.__rdmakit_plan.gates.stand_ins }}"
+
+- name: Remove the files of the others
   rdmakit.stack.files:
-    content: "{{ ansible_facts.__rdmakit_plan.gates.going }}"
+    content: "{{ dict(ansible_facts.__rdmakit_plan.gates.going | product([''])) }}"
   when: ansible_facts.__rdmakit_plan.gates.going | length > 0
   register: __rdmakit_removed_gates
 

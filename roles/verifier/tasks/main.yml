@@ -27,4 +27,5 @@
   when: >-
     __rdmakit_values.gates | length > 0
     or ansible_facts.__rdmakit_plan.gates.going | length > 0
+    or ansible_facts.__rdmakit_plan.gates.stand_ins | length > 0
     or ansible_facts.__rdmakit_plan.gates.disable | length > 0

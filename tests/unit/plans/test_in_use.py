@@ -89,10 +89,12 @@ def test_site_neither_swaps_the_stack_nor_reboots_under_a_job(tmp_path, files, v
 )
 def test_a_removed_gate_leaves_a_harmless_script_while_the_sites_settings_call_it(tmp_path, files, stays):
     tree = node(tmp_path, {**files, PROLOG: MARK, NHC: MARK})
-    kept = {path: text for path, text in verifier.plan(tree, settings(), Expectation()).going.items() if text}
-    left = uninstall.plan(tree, facts(), settings(), Apt(tree)).files
-    assert list(kept) == [path for path, text in left.items() if text] == stays
-    assert all(" 0" in text and "rdmakit gate" not in text for text in kept.values())
+    gates, removal = (
+        verifier.plan(tree, settings(), Expectation()),
+        uninstall.plan(tree, facts(), settings(), Apt(tree)),
+    )
+    assert gates.stand_ins == removal.stand_ins == stays
+    assert set(gates.going) == set(removal.files) == {PROLOG, NHC} - set(stays)
 
 
 @pytest.mark.parametrize(

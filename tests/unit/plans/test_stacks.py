@@ -111,7 +111,10 @@ def test_a_failed_build_of_the_modules_is_told_with_its_log(node):
 def test_an_installed_doca_needs_nothing_until_the_initramfs_is_older_than_its_modules(node, tmp_path):
     files = {**dpkg_status(doca_ofed=""), **BUILT}
     first = node(files).doca()
-    found = node({**files, **first.files, first.key: "key"}, outputs={"update-initramfs": ""})
+    found = node(
+        {**files, **first.files, **dict.fromkeys(first.opensm_drop_ins, MARK), first.key: "key"},
+        outputs={"update-initramfs": ""},
+    )
     assert (found.doca().pending, found.doca().tools) == (False, [])
     (tmp_path / "boot").mkdir()
     (tmp_path / "boot/initrd.img-6.1").touch()
@@ -121,8 +124,8 @@ def test_an_installed_doca_needs_nothing_until_the_initramfs_is_older_than_its_m
 
 @pytest.mark.parametrize(("outputs", "kept_from_starting"), [({}, True), ({"opensm": ""}, False)])
 def test_only_an_opensm_that_doca_brings_is_kept_from_starting(node, outputs, kept_from_starting):
-    files = node(DEBIAN, outputs=outputs).doca().files
-    assert ("/etc/systemd/system/opensm.service.d/rdmakit-doca.conf" in files) == kept_from_starting
+    plan, path = node(DEBIAN, outputs=outputs).doca(), "/etc/systemd/system/opensm.service.d/rdmakit-doca.conf"
+    assert (path in plan.opensm_drop_ins, plan.undo.get(path) == "") == (kept_from_starting, kept_from_starting)
 
 
 def manifest(build, files):

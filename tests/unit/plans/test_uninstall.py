@@ -28,13 +28,13 @@ def test_only_files_with_our_mark_are_removed_and_no_link(tmp_path):
     files = {COMMAND: MARK, limits.LIMITS_FILE: "* - memlock 64", "/srv/ours": MARK}
     (tmp_path / "etc/udev/rules.d").mkdir(parents=True)
     (tmp_path / limits.ACCESS_RULES[1:]).symlink_to("/srv/ours")
-    assert plan(tmp_path, files).files == {COMMAND: ""}
+    assert plan(tmp_path, files).files == [COMMAND]
 
 
 def test_a_package_that_the_site_has_come_to_need_stays_with_the_rule_that_keeps_the_adapters_names(tmp_path):
     packages = {"rdma_core": "", "perftest": "", "site_mpi": "rdma-core"}
     found = plan(tmp_path, {**added("rdma-core", "perftest"), naming.PATH: MARK}, packages)
-    assert (found.packages, found.files, found.refusals) == (["perftest"], {}, [])
+    assert (found.packages, found.files, found.refusals) == (["perftest"], [], [])
 
 
 def test_half_of_doca_is_not_left_behind(tmp_path):

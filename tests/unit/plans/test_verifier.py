@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from support.plans import RunningNode, render
 
 from rdmakit.knowledge.paths import COMMAND, MARK
 from rdmakit.model.expectation import Expectation, parse
-from rdmakit.plans import verifier
+from rdmakit.plans import ownership, verifier
 
 PORTS = parse({"ports": [{"device": "mlx5_0"}]}, "")
 ALL = ["slurm", "nhc", "boot", "prometheus", "npd"]
@@ -31,7 +32,7 @@ def test_a_script_of_the_sites_is_not_replaced_by_a_gate(tmp_path):
 
 def test_the_boot_gate_is_enabled_but_only_the_timer_is_started(tmp_path):
     plan = verifier.plan(RunningNode(tmp_path), settings(gates=ALL, gated_units=["slurmd"]), PORTS)
-    assert (plan.enable, plan.start, plan.going) == ([READY, verifier.TIMER], [verifier.TIMER], {})
+    assert (plan.enable, plan.start, plan.going) == ([READY, verifier.TIMER], [verifier.TIMER], [])
     assert plan.drop_ins == [f"{SYSTEM}/slurmd.service.d/rdmakit-ready.conf"]
     assert json.loads(plan.npd_monitor)["rules"][0]["path"] == COMMAND
     retry = render("verifier", "ready-retry.service.j2", {"gates": plan})
@@ -46,7 +47,7 @@ def test_gates_that_go_leave_no_metrics_and_stop_no_unit_that_waited_for_them(tm
     links = {f"{SYSTEM}/multi-user.target.wants/{READY}": Path(f"{SYSTEM}/{READY}")}
     tree = RunningNode(tmp_path, {**files, **links})
     plan = verifier.plan(tree, settings(), PORTS)
-    assert (plan.going, plan.stale_metrics) == (dict.fromkeys(files, ""), ["/m/rdmakit.prom"])
+    assert (set(plan.going), plan.stale_metrics) == (set(files), ["/m/rdmakit.prom"])
     assert (plan.disable, plan.stop) == ([READY], [RETRY, verifier.TIMER])
     assert verifier.plan(tree, settings(gates=["prometheus"], metrics_folder="/m"), PORTS).stale_metrics == []
 
@@ -62,3 +63,18 @@ def test_the_tasks_write_just_the_files_that_the_plan_owns():
     tasks = (ROOT / "roles/verifier/tasks/gates.yml").read_text()
     written = re.findall(r"(/(?:etc|usr)/[\w./-]+)'?: ", tasks)
     assert sorted(written) == sorted(path for path in verifier.OWNED if "*" not in path)
+
+
+@pytest.mark.parametrize(
+    ("name", "consumer"),
+    [
+        ("rdmakit-slurm-prolog", '"$0"'),
+        ("rdmakit.nhc", '. "$0" && check_rdmakit'),
+        ("npd.json", f'{sys.executable} -m json.tool "$0"'),
+    ],
+)
+def test_a_stand_in_passes_its_consumer_and_is_still_ours(tmp_path, name, consumer):
+    tree = RunningNode(tmp_path, {f"/{name}": render("preflight", "stand-in.j2", {}, item=f"/{name}")})
+    (tmp_path / name).chmod(0o755)
+    assert run("bash", "-c", consumer, tmp_path / name).returncode == 0
+    assert ownership.is_ours(tree, f"/{name}")

@@ -89,7 +89,8 @@ def _plans(tree: Tree, case: Case, wanted: Settings, family: Family, database: M
     document = expectation_file.as_document(final)
     gating = verifier.plan(tree, wanted, final)
     parts = (stack, vendor, build, names, drivers, modules, access, interfaces, manager, gating)
-    written = [COMMAND, *kernel.OWNED, limits.LIMITS_FILE, *access.drop_ins, *packages.pin_files, *vendor.files]
+    written = [COMMAND, *kernel.OWNED, limits.LIMITS_FILE, *access.drop_ins, *packages.pin_files]
+    written += [*vendor.files, *vendor.opensm_drop_ins]
     return {
         "refusals": [
             *(refusal for part in parts for refusal in part.refusals),

@@ -10,7 +10,6 @@ from ..facts import boot, modules
 from ..facts.tree import Tree
 from ..knowledge.distros import Family, families, package_names
 from ..knowledge.drivers import VENDOR_MARK
-from ..knowledge.paths import MARK
 from ..knowledge.stack_packages import DISTRIBUTIONS_VERSION, FIRMWARE_UPDATER, NOT_FROM_RDMA_CORE
 from ..model.facts import Facts, Module
 from ..packages.manager import Manager, Mirror
@@ -30,6 +29,7 @@ class Plan:
     """What the role's tasks act on."""
 
     files: dict[str, str] = field(default_factory=dict)
+    opensm_drop_ins: list[str] = field(default_factory=list)  # They keep DOCA's opensm from starting.
     login: bool = False  # The files with the mirror's user and password are to change.
     key: str = ""
     new_key: bool = False
@@ -172,14 +172,15 @@ def plan(tree: Tree, facts: Facts, settings: Settings, family: Family, manager: 
         refresh=list(repository.refresh),
         refusals=[*_secure_boot_refusals(tree, facts), *repository.refusals],
     )
-    for path in _OPENSM_DROP_INS:  # DOCA brings an opensm. One that the site had before is the site's.
-        if tree.exists(path) or not tree.has_program("opensm"):
-            result.files[path] = f"{MARK}[Unit]\nConditionPathExists=!{path}\n"
+    # DOCA brings an opensm. One that the site had before is the site's.
+    result.opensm_drop_ins = [path for path in _OPENSM_DROP_INS if tree.exists(path) or not tree.has_program("opensm")]
+    new_drop_ins = [path for path in result.opensm_drop_ins if not tree.exists(path)]
     result.undo = {path: (tree.data(path) or b"").decode(errors="replace") for path in result.files}
-    configured = result.undo == result.files and tree.exists(result.key)
+    configured = result.undo == result.files and tree.exists(result.key) and not new_drop_ins
     for path, text in result.undo.items():
         if text != without_login(text):  # A plan is printed, so a password in a file does not go into it.
             result.undo[path] = result.files[path]
+    result.undo.update(dict.fromkeys(new_drop_ins, ""))
     if result.is_new:
         result.undo.update(dict.fromkeys(paths.doca_login, ""))
     result.new_key, result.login = not tree.exists(result.key), not mirror_login.is_current(tree, settings, manager)

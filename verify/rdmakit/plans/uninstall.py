@@ -54,7 +54,8 @@ class Plan:
     profiles: bool = False
     originals: bool = False
     expectation: bool = False
-    files: dict[str, str] = field(default_factory=dict)  # Each with what is left of it, which is mostly nothing.
+    files: list[str] = field(default_factory=list)
+    stand_ins: list[str] = field(default_factory=list)  # Gates' files that are replaced by ones that do nothing.
     unmarked: list[str] = field(default_factory=list)  # Our files that cannot bear the mark.
     folders: list[str] = field(default_factory=list)
     empty_folders: tuple[str, ...] = (QUARANTINE, STATE_FOLDER, "/etc/rdmakit")  # They go if they are left empty.
@@ -89,7 +90,7 @@ def _in_use(plan: Plan, tree: Tree, facts: Facts, settings: Settings) -> None:
         plan.refusals.append(f"RDMA is in use by {', '.join(users[:8])}. Uninstall when that has ended.")
     plan.refusals += network.giving_up(tree, facts, settings)
     ipoib = [netdev.name for netdev in facts.network.netdevs if netdev.infiniband]
-    if ipoib and ("rdma-core" in plan.packages or plan.files.keys() & kernel.BOOT_LISTS):
+    if ipoib and ("rdma-core" in plan.packages or set(plan.files) & set(kernel.BOOT_LISTS)):
         carried, deed = busy_interfaces.find(tree, facts.network), "The modules of {} would not load at the next boot"
         plan.refusals += busy_interfaces.refusals(carried, ipoib, settings.disruptible_interfaces, deed)
     plan.leaving = subnet_manager.leaving(tree, settings)
@@ -103,10 +104,10 @@ def _files(plan: Plan, tree: Tree, kept: list[str], database: Manager) -> None:
     # Without these, a package that stays would rename the adapters, or start opensm, at the next boot.
     guards = {"rdma-core": naming.PATH, "opensm": DROP_IN_FOR_OPENSM}
     staying = {path for name, path in guards.items() if name in kept and path in ours}
-    stand_ins = verifier.stand_ins(tree, ours)
-    plan.files = {path: stand_ins.get(path, "") for path in ours if path not in staying}
+    plan.stand_ins = verifier.still_named(tree, ours)
+    plan.files = [path for path in ours if path not in (*staying, *plan.stand_ins)]
     plan.notes += [f"{path} stays with its package." for path in sorted(staying)]
-    plan.notes += [f"{path} stays, and does nothing, since the site's settings name it." for path in stand_ins]
+    plan.notes += [f"{path} stays, and does nothing, since the site's settings name it." for path in plan.stand_ins]
     plan.repository = [path for path in ours if path in of_doca]
     plan.settings_file = paths.settings
     plan.units = [

@@ -21,7 +21,6 @@ _READY, _METRICS, TIMER = "rdmakit-ready.service", "rdmakit-metrics.service", "r
 _RETRY = "rdmakit-ready-retry.service"
 _DROP_IN = f"{_SYSTEM}/{{}}.d/rdmakit-ready.conf"
 _ENABLED = {_READY: f"{_SYSTEM}/multi-user.target.wants/{_READY}", TIMER: f"{_SYSTEM}/timers.target.wants/{TIMER}"}
-_MARK = MARK.strip()
 
 _FILES = {
     "slurm": (_HEALTH, _PROLOG),
@@ -29,6 +28,12 @@ _FILES = {
     "boot": (f"{_SYSTEM}/{_READY}", f"{_SYSTEM}/{_RETRY}"),
     "prometheus": (f"{_SYSTEM}/{_METRICS}", f"{_SYSTEM}/{TIMER}"),
     "npd": (_NPD,),
+}
+_IS_NAMED = {
+    _HEALTH: gate_callers.slurm_names,
+    _PROLOG: gate_callers.slurm_names,
+    _NHC: gate_callers.nhc_names,
+    _NPD: gate_callers.a_process_names,
 }
 OWNED = (*(path for paths in _FILES.values() for path in paths), _DROP_IN.format("*"))
 UNITS = tuple(f"{_SYSTEM}/{unit}" for unit in (_RETRY, *_ENABLED))
@@ -41,7 +46,8 @@ class Plan:
     held_units: list[str] = field(default_factory=list)  # They wait for the boot gate.
     drop_ins: list[str] = field(default_factory=list)  # One for each of those.
     npd_monitor: str = ""
-    going: dict[str, str] = field(default_factory=dict)  # Each file with what is left of it, which is mostly nothing.
+    going: list[str] = field(default_factory=list)
+    stand_ins: list[str] = field(default_factory=list)  # These are replaced by files that do nothing.
     stale_metrics: list[str] = field(default_factory=list)
     stop: list[str] = field(default_factory=list)
     start: list[str] = field(default_factory=list)
@@ -59,7 +65,7 @@ def _npd_monitor() -> str:
         "source": "rdmakit",
         "conditions": [{"type": "RDMAProblem", "reason": "RDMAIsReady", "message": "RDMA is ready"}],
         "rules": [{**rule, "args": ["check", "--format", "npd"], "timeout": "5s"}],
-        "comment": _MARK.removeprefix("# "),
+        "comment": MARK.strip().removeprefix("# "),
     }
     return json.dumps(monitor, indent=2) + "\n"
 
@@ -70,20 +76,9 @@ def metrics_files(tree: Tree) -> list[str]:
     return [path for path in paths if ownership.is_ours(tree, f"{_SYSTEM}/{_METRICS}")]
 
 
-def stand_ins(tree: Tree, going: Iterable[str]) -> dict[str, str]:
-    """Return a text that does nothing for each file that is to go, and that its consumer's settings still name.
-
-    Slurm drains a node whose prolog is missing, and NHC one whose check is.
-    """
-    why = f"{_MARK} The gate is removed. Delete this file once no setting names it."
-    monitor = {"plugin": "custom", "source": "rdmakit", "conditions": [], "rules": [], "comment": why[2:]}
-    texts = {
-        _HEALTH: (gate_callers.slurm_names, f"#!/bin/sh\n{why}\nexit 0\n"),
-        _PROLOG: (gate_callers.slurm_names, f"#!/bin/sh\n{why}\nexit 0\n"),
-        _NHC: (gate_callers.nhc_names, f"{why}\nfunction check_rdmakit() {{ return 0; }}\n"),
-        _NPD: (gate_callers.a_process_names, json.dumps(monitor, indent=2) + "\n"),
-    }
-    return {path: texts[path][1] for path in going if path in texts and texts[path][0](tree, path)}
+def still_named(tree: Tree, going: Iterable[str]) -> list[str]:
+    """Return the files that are to go, and that their consumer's settings still name. They get a stand-in."""
+    return [path for path in going if path in _IS_NAMED and _IS_NAMED[path](tree, path)]
 
 
 def plan(tree: Tree, wanted: Settings, expectation: Expectation) -> Plan:
@@ -97,9 +92,10 @@ def plan(tree: Tree, wanted: Settings, expectation: Expectation) -> Plan:
     result.refusals = ownership.refusals(tree, files)
     kept = f"{wanted.metrics_folder}/rdmakit.prom" if "prometheus" in wanted.gates else None
     result.stale_metrics = [path for path in metrics_files(tree) if path != kept]
-    result.going = {path: "" for path in ownership.ours(tree, OWNED) if path not in files}
-    for path, text in stand_ins(tree, result.going).items():
-        result.going[path] = text
+    unwanted = [path for path in ownership.ours(tree, OWNED) if path not in files]
+    result.stand_ins = still_named(tree, unwanted)
+    result.going = [path for path in unwanted if path not in result.stand_ins]
+    for path in result.stand_ins:
         result.notes.append(f"{path} stays, and does nothing, for as long as the site's settings name it.")
     if wanted.gates and not expectation.ports:
         result.refusals.append(
