@@ -148,7 +148,7 @@ SERVE_WITH_A_PASSWORD = """
 import base64, functools, http.server
 class Mirror(http.server.SimpleHTTPRequestHandler):
     def do_GET(self):
-        if self.headers["Authorization"] == "Basic " + base64.b64encode(b"me:s3cret @").decode():
+        if self.headers["Authorization"] == "Basic " + base64.b64encode(b"me:s3cret#@").decode():
             return super().do_GET()
         self.send_response(401)
         self.send_header("WWW-Authenticate", "Basic")
@@ -159,7 +159,7 @@ http.server.HTTPServer(("127.0.0.1", 8080), functools.partial(Mirror, directory=
 
 def install_from_a_mirror_with_a_password(lab, variables):
     lab.sh("n1", "cat >/root/mirror.py; systemd-run python3 /root/mirror.py", stdin=SERVE_WITH_A_PASSWORD)
-    url = "http://me:s3cret%20%40@127.0.0.1:8080/doca/"
+    url = "http://me:s3cret%23%40@127.0.0.1:8080/doca/"
     play = lab.play("site", "--diff", "-v", variables={**variables, "rdmakit_doca_url": url}).succeeded()
     assert ("n1: READY" in play.output, "s3cret" in play.output) == (True, False)
     assert (

@@ -92,7 +92,7 @@ def test_an_interrupted_install_of_the_sites_is_finished_and_does_not_become_our
 def test_a_mirrors_password_is_written_for_root_alone_and_goes_with_the_urls(node):
     path = "/etc/apt/auth.conf.d/rdmakit-doca.conf"
     installing.write_login(settings(doca_url="https://me:a%40b@mirror.example.org/"), False)
-    assert node.text(path).endswith("\nmachine https://mirror.example.org/\nlogin me\npassword a%40b")
+    assert node.text(path).endswith("\nmachine https://mirror.example.org/\nlogin me\npassword a@b")
     assert node.status(path).st_mode & 0o777 == 0o600
     assert installing.write_login(settings(doca_url="https://mirror.example.org/"), False) == [f"deletes {path}"]
     assert not node.exists(path)

@@ -8,6 +8,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from urllib.parse import unquote
 
 from ..base import programs
 from ..base.errors import InputError
@@ -162,8 +163,9 @@ class Apt(Dpkg):
         # The distribution's versions, as a regular expression: apt takes a glob that ends in * for a plain prefix.
         pins = {" ".join(mirror.held_off): "/^[0-9][0-9][.]/", **dict.fromkeys(mirror.excluded, "*")}
         stanzas = [f"Package: {names}\nPin: version {version}\nPin-Priority: -1\n" for names, version in pins.items()]
+        url = mirror.url.replace("%", "%25")  # apt decodes a source's line once, and sends what is left.
         files = {
-            paths.doca_repository: f"{MARK}deb [signed-by={key}] {mirror.url} ./\n",
+            paths.doca_repository: f"{MARK}deb [signed-by={key}] {url} ./\n",
             paths.doca_preferences: MARK + "\n".join(stanzas),
         }
         only_ours = (f"-oDir::Etc::SourceList={paths.doca_repository}", "-oDir::Etc::SourceParts=-")
@@ -171,7 +173,10 @@ class Apt(Dpkg):
         return Repository(files, key, refresh)
 
     def login_files(self, url: str, user: str, password: str) -> dict[str, str]:
-        """apt decodes the %XX itself."""
+        """apt takes each word of the file as it stands, and has no way to quote a blank."""
+        user, password = unquote(user), unquote(password)
+        if re.search(r"\s", user + password):
+            raise InputError("The user or password in rdmakit_doca_url has a blank, which apt cannot read from a file.")
         text = f"{MARK}machine {url}\nlogin {user}\n"
         if password:
             text += f"password {password}\n"
