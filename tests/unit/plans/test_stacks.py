@@ -62,7 +62,7 @@ def node(tmp_path, monkeypatch):
 def test_apt_gets_the_repository_and_holds_off_the_distributions_packages(node):
     plan = node(DEBIAN).doca()
     assert plan.files["/etc/apt/sources.list.d/rdmakit-doca.list"] == (
-        f"{MARK}deb [signed-by=/etc/apt/keyrings/rdmakit-doca-ab.asc] https://mirror.example.org/a%20b/ ./\n"
+        f"{MARK}deb [signed-by=/etc/apt/keyrings/rdmakit-doca-ab.asc] https://mirror.example.org/a%2520b/ ./\n"
     )
     assert plan.files["/etc/apt/preferences.d/rdmakit-doca.pref"].endswith(
         " srptools\nPin: version /^[0-9][0-9][.]/\nPin-Priority: -1\n\n"
