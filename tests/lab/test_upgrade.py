@@ -28,7 +28,9 @@ def stage(folder, node):
 
 
 def test_a_broken_provider_is_caught_on_the_canary_and_rolled_back(labs, tmp_path):
+    """The partner's rdmakit is not the collection's, as after an update of that, so it runs a temporary copy."""
     lab = offer(labs().with_slurm(), "truncate -s 900 $(find p -name 'librxe-rdmav*')")
+    lab.sh("n2", "test -f /usr/local/lib/rdmakit/rdmakit/cli.py && echo >>/usr/local/lib/rdmakit/rdmakit/cli.py")
     before = [lab.sh(node, STATE) for node in NODES]
     play = upgrade(lab, tmp_path)
     assert play.code != 0

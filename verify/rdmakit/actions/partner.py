@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from typing import Any
 
@@ -10,7 +9,7 @@ from ..checks.case import Case
 from ..facts.gather import gather
 from ..facts.tree import Tree
 from ..model import expectation
-from .verify import detach, expectation_for, take_part
+from .verify import expectation_for, start_detached, take_part
 
 _SECONDS = 60
 
@@ -21,10 +20,5 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     case = Case(gather(Tree(), wanted, time.monotonic() + _SECONDS), wanted)
     if not request["detach"]:
         return take_part(case, request["mesh"])
-    if os.fork() == 0:
-        try:
-            detach()
-            take_part(case, request["mesh"])
-        finally:
-            os._exit(0)
+    start_detached(lambda: take_part(case, request["mesh"]))
     return {}

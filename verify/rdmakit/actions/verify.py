@@ -11,8 +11,10 @@ import os
 import signal
 import socket
 import time
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any
 
+from ..base import in_memory
 from ..base.errors import InputError
 from ..base.frozen import replace
 from ..base.isolation import drop_stdio
@@ -37,11 +39,17 @@ def expectation_for(request: dict[str, Any]) -> expectation.Expectation:
     return expected.with_inventory(expectation.read(None), settings.parse(request["settings"]))
 
 
-def detach() -> None:
-    """Let go of Ansible's connection, in a forked child."""
-    os.setsid()
-    os.chdir("/")
-    drop_stdio()
+def start_detached(work: Callable[[], object]) -> None:
+    """Do the work in a child that outlives Ansible's connection, and the temporary copy of this package."""
+    in_memory.keep_package()
+    if os.fork() == 0:
+        try:
+            os.setsid()
+            os.chdir("/")
+            drop_stdio()
+            work()
+        finally:
+            os._exit(0)
 
 
 def take_part(case: Case, wanted: dict[str, Any]) -> dict[str, Any]:
@@ -55,16 +63,12 @@ def take_part(case: Case, wanted: dict[str, Any]) -> dict[str, Any]:
         return {"failed": True, "msg": f"the mesh could not run: {error}"}
 
 
-def _serve(listener: socket.socket, case: Case, wanted: dict[str, Any]) -> NoReturn:
-    try:
-        detach()
-        outcome = take_part(case, wanted)
-        signal.alarm(int(wanted["join_timeout"] + _HOLD_SECONDS))
-        while not same_user(caller := listener.accept()[0]):
-            caller.close()
-        caller.sendall(json.dumps(outcome).encode())
-    finally:
-        os._exit(0)
+def _serve(listener: socket.socket, case: Case, wanted: dict[str, Any]) -> None:
+    outcome = take_part(case, wanted)
+    signal.alarm(int(wanted["join_timeout"] + _HOLD_SECONDS))
+    while not same_user(caller := listener.accept()[0]):
+        caller.close()
+    caller.sendall(json.dumps(outcome).encode())
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
@@ -80,6 +84,5 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"\0{ticket}")
         listener.listen()
-        if os.fork() == 0:
-            _serve(listener, case, request["mesh"])
+        start_detached(lambda: _serve(listener, case, request["mesh"]))
     return {**result, "ticket": ticket}
