@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..base import in_memory
+from ..base import pyz
 from ..base.errors import InputError
 from ..base.frozen import replace
 from ..base.isolation import drop_stdio
@@ -41,9 +41,11 @@ def expectation_for(request: dict[str, Any]) -> expectation.Expectation:
 
 def start_detached(work: Callable[[], object]) -> None:
     """Do the work in a child that outlives Ansible's connection, and the temporary copy of this package."""
-    in_memory.keep_package()
+    archive = pyz.open_archive()
     if os.fork() == 0:
         try:
+            if archive is not None:
+                pyz.import_through(archive)
             os.setsid()
             os.chdir("/")
             drop_stdio()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import sys
 import zipfile
 
 FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))  # The package's. It can lie in a zipapp.
@@ -24,6 +25,18 @@ def sources() -> dict[str, bytes]:
                 with open(f"{folder}/{name}", "rb") as source:
                     found[f"{_PACKAGE}{folder[len(FOLDER) :]}/{name}"] = source.read()
     return dict(sorted(found.items()))
+
+
+def open_archive() -> int | None:
+    """Open the zip file that this package is imported from, if it is."""
+    return None if os.path.isdir(FOLDER) else os.open(os.path.dirname(FOLDER), os.O_RDONLY)
+
+
+def import_through(archive: int) -> None:
+    """Have this process and its children import from the open zip file, so that its name may be deleted."""
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == _PACKAGE and hasattr(module, "__path__"):
+            module.__path__ = [f"/proc/{os.getpid()}/fd/{archive}/{name.replace('.', '/')}"]
 
 
 def zipapp() -> bytes:
