@@ -77,7 +77,8 @@ def test_the_sites_own_opensm_is_not_disabled_and_its_partitions_and_settings_st
     sites_own = f"""DEBIAN_FRONTEND=noninteractive apt-get -qq install opensm; mkdir -p /etc/opensm
     printf 'Default=0x7fff : ALL=limited, SELF=full ;\\ntenant=0x33 : ALL=full ;\\n' >/etc/opensm/partitions.conf
     printf 'lmc 1\\ndaemon TRUE\\n' >/etc/opensm/opensm.conf
-    systemd-run -u theirs -p Type=forking -p WorkingDirectory=/tmp env SIM_HOST=n1 {subnet.environment} opensm"""
+    systemd-run -u theirs -p Type=forking -p PIDFile=/run/theirs.pid -p WorkingDirectory=/tmp \\
+        env SIM_HOST=n1 {subnet.environment} opensm --pidfile /run/theirs.pid"""
     lab.sh("n1", sites_own)
     before = lab.fingerprint("n1")
     assert_refused(subnet.site(["n1"], "--limit", "n1"), "Another opensm runs here")
