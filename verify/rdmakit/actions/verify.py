@@ -41,7 +41,7 @@ def expectation_for(request: dict[str, Any]) -> expectation.Expectation:
 
 def start_detached(work: Callable[[], object]) -> None:
     """Do the work in a child that outlives Ansible's connection, and the temporary copy of this package."""
-    archive = pyz.open_archive()
+    archive = pyz.copy_archive()
     if os.fork() == 0:
         try:
             if archive is not None:

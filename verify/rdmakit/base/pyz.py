@@ -27,13 +27,21 @@ def sources() -> dict[str, bytes]:
     return dict(sorted(found.items()))
 
 
-def open_archive() -> int | None:
-    """Open the zip file that this package is imported from, if it is."""
-    return None if os.path.isdir(FOLDER) else os.open(os.path.dirname(FOLDER), os.O_RDONLY)
+def copy_archive() -> int | None:
+    """Return the descriptor of a copy in memory of the zip file that this package is imported from, if it is.
+
+    The file itself cannot be held open: on NFS, its folder could then not be removed.
+    """
+    if os.path.isdir(FOLDER):
+        return None
+    descriptor = os.memfd_create(_PACKAGE)
+    with open(os.path.dirname(FOLDER), "rb") as archive, open(descriptor, "wb", closefd=False) as copy:
+        copy.write(archive.read())
+    return descriptor
 
 
 def import_through(archive: int) -> None:
-    """Have this process and its children import from the open zip file, so that its name may be deleted."""
+    """Have this process and its children import from that copy, so that the zip file may be deleted."""
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == _PACKAGE and hasattr(module, "__path__"):
             module.__path__ = [f"/proc/{os.getpid()}/fd/{archive}/{name.replace('.', '/')}"]
