@@ -7,6 +7,7 @@ import pytest
 from support.captures import write
 from support.inventory import dpkg_status, settings, values
 from support.nodes import LIB, facts, infiniband, judge, netdev, node_file, roce
+from support.plans import RunningNode
 
 from rdmakit.actions import verify
 from rdmakit.actions.subnet import partition_keys
@@ -248,3 +249,12 @@ def test_our_opensm_reads_the_sites_settings_and_partitions(tree):
     plan = subnet_manager.plan(node, settings(manages_subnet=True), Apt(node), ())
     assert (plan.sites_settings, plan.sites_partitions) == tuple(files)
     assert partition_keys(plan.sites_partition_rules) == {0x7FFF, 0x11, 18}
+
+
+@pytest.mark.parametrize("quote", ["", '"', "'"])
+def test_the_sites_opensm_settings_are_read_with_or_without_quotes(tmp_path, quote):
+    text = f"daemon {quote}TRUE{quote}\npartition_config_file\t{quote}/etc/site/p.conf{quote}  # Ours.\n"
+    files = {"/etc/opensm/opensm.conf": text, "/etc/site/p.conf": "Default=0x7fff : ALL=limited ;"}
+    plan = subnet_manager.Plan()
+    subnet_manager.read_sites_files(plan, RunningNode(tmp_path, files))
+    assert (plan.forks, plan.sites_partitions) == (True, "/etc/site/p.conf")

@@ -22,6 +22,7 @@ CONFIGURATION = ("/etc/rdmakit/opensm.conf", "/etc/rdmakit/partitions.conf")
 OWNED = (UNIT, *CONFIGURATION, DROP_IN_FOR_OPENSM)
 
 SITES_FOLDERS = ("/etc/opensm", "/etc/rdma")
+_QUOTED = re.compile(r"""^(["'])(.*)\1$""")  # opensm takes one pair of quotes off a value.
 _SECONDS = 20
 
 
@@ -44,8 +45,8 @@ class Plan:
 def read_sites_files(plan: Plan, tree: Tree) -> None:
     paths = [f"{folder}/opensm.conf" for folder in SITES_FOLDERS]
     plan.sites_settings = next((path for path in paths if any(tree.lines([path]))), "")
-    words = [line.text.partition("#")[0].split() for line in tree.lines([plan.sites_settings])]
-    values = {line[0]: line[1] for line in words if len(line) > 1}
+    words = [line.text.partition("#")[0].strip().split(None, 1) for line in tree.lines([plan.sites_settings])]
+    values = {line[0]: _QUOTED.sub(r"\2", line[1]) for line in words if len(line) > 1}
     plan.forks = values.get("daemon") == "TRUE"
     paths = [values.get("partition_config_file", ""), *(f"{folder}/partitions.conf" for folder in SITES_FOLDERS)]
     plan.sites_partitions = next((path for path in paths if path and any(tree.lines([path]))), "")
