@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from ansible.module_utils.urls import open_url
 
@@ -15,6 +16,15 @@ from ...verify.rdmakit.base.errors import InputError
 from ...verify.rdmakit.plans.settings import without_login
 from ...verify.rdmakit.plans.source_build import build_name
 from ..plugin_utils.action import PLAN, Action
+
+
+def _open(place: str) -> Any:
+    """Before 2.17, ansible-core sends the login of an HTTP URL with its %XX undecoded."""
+    url = urlsplit(place)
+    if not url.username or not url.scheme.startswith("http"):
+        return open_url(place, timeout=60)
+    user, password = unquote(url.username), unquote(url.password or "")
+    return open_url(without_login(place), timeout=60, url_username=user, url_password=password)
 
 
 class ActionModule(Action):
@@ -34,7 +44,7 @@ class ActionModule(Action):
         if not kept.exists():
             with tempfile.TemporaryDirectory(dir=cache) as folder:
                 draft = Path(folder) / "draft"
-                with open_url(place, timeout=60) as response, draft.open("wb") as file:
+                with _open(place) as response, draft.open("wb") as file:
                     shutil.copyfileobj(response, file)
                 os.replace(self._verified(draft), kept)
         return self._verified(kept)

@@ -76,7 +76,7 @@ def test_apt_gets_the_repository_and_holds_off_the_distributions_packages(node):
 def test_dnf_gets_the_repository_and_a_line_that_does_not_replace_the_sites(node, theirs, ours):
     plan = node({**ROCKY, "/etc/dnf/dnf.conf": f"[main]\n{theirs}"}).doca()
     assert plan.files["/etc/yum.repos.d/rdmakit-doca.repo"] == (
-        f"{MARK}[rdmakit-doca]\nname=NVIDIA DOCA\nbaseurl=https://mirror.example.org/a%%20b/\ngpgcheck=1\n"
+        f"{MARK}[rdmakit-doca]\nname=NVIDIA DOCA\nbaseurl=https://mirror.example.org/a%20b/\ngpgcheck=1\n"
         "gpgkey=file:///etc/pki/rpm-gpg/rdmakit-doca-ab\nskip_if_unavailable=0\nexclude=mlnx-fw-updater\n"
     )
     assert plan.settings_line.startswith(f"{ours}=ibacm-[0-9][0-9].*,")

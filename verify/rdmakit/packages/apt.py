@@ -8,7 +8,6 @@ import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from urllib.parse import unquote
 
 from ..base import programs
 from ..base.errors import InputError
@@ -174,7 +173,6 @@ class Apt(Dpkg):
 
     def login_files(self, url: str, user: str, password: str) -> dict[str, str]:
         """apt takes each word of the file as it stands, and has no way to quote a blank."""
-        user, password = unquote(user), unquote(password)
         if re.search(r"\s", user + password):
             raise InputError("The user or password in rdmakit_doca_url has a blank, which apt cannot read from a file.")
         text = f"{MARK}machine {url}\nlogin {user}\n"

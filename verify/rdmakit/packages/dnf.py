@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from urllib.parse import unquote
 
 from ..base import programs
 from ..base.errors import InputError
@@ -116,7 +115,8 @@ class Dnf(Rpm):
 
     def repository(self, mirror: Mirror) -> Repository:
         paths = self.own_paths
-        key, url = paths.doca_keys.replace("*", mirror.key_digest), mirror.url.replace("%", "%%")
+        key = paths.doca_keys.replace("*", mirror.key_digest)
+        url = mirror.url.replace(",", "%2C")  # baseurl is a list.
         lines = ["[rdmakit-doca]", "name=NVIDIA DOCA", f"baseurl={url}", "gpgcheck=1", f"gpgkey=file://{key}"]
         if mirror.has_login:
             lines += [f"username=${_USER}", f"password=${_PASSWORD}"]
@@ -134,7 +134,7 @@ class Dnf(Rpm):
 
     def login_files(self, url: str, user: str, password: str) -> dict[str, str]:
         """dnf makes a variable of each file's first line."""
-        return {path: f"{unquote(word)}\n{MARK}" for path, word in zip(self.own_paths.doca_login, (user, password))}
+        return {path: f"{word}\n{MARK}" for path, word in zip(self.own_paths.doca_login, (user, password))}
 
 
 MANAGER: Callable[[Tree], Manager] = Dnf

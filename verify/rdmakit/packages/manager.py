@@ -170,4 +170,4 @@ class Manager(Protocol):
     def repository(self, mirror: Mirror) -> Repository: ...
 
     def login_files(self, url: str, user: str, password: str) -> dict[str, str]:
-        """Return the files with a mirror's user and password, which are given with %XX as a URL has them."""
+        """Return the files with a mirror's user and password."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
+from ..base.errors import InputError
 from ..facts.tree import Tree
 from ..packages.manager import Manager
 from . import ownership
@@ -15,7 +16,13 @@ def wanted(settings: Settings, manager: Manager) -> dict[str, str]:
     url = urlsplit(settings.doca_url or "")
     if url.username is None:
         return {}
-    return manager.login_files(without_login(url.geturl()), url.username, url.password or "")
+    if not url.username:
+        raise InputError("rdmakit_doca_url has an @ with no user before it.")
+    try:
+        user, password = (unquote(word, errors="strict") for word in (url.username, url.password or ""))
+    except UnicodeDecodeError:
+        raise InputError("The %XX in the user or password of rdmakit_doca_url are not UTF-8.") from None
+    return manager.login_files(without_login(url.geturl()), user, password)
 
 
 def present(tree: Tree, manager: Manager) -> list[str]:
