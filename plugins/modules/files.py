@@ -9,7 +9,7 @@ description:
 author: The rdmakit contributors
 options:
   content:
-    description: Text by path. Text that starts with C(#!) is made executable. Empty text removes the file.
+    description: Text by path. Text that starts with C(#!) is made executable. Blank text removes the file.
     type: dict
     default: {}
   private:
@@ -94,7 +94,10 @@ def main() -> None:
     wanted: Dict[str, Optional[str]] = {
         path: None for pattern in module.params["owned"] for path in glob.glob(pattern, recursive=True)
     }
-    wanted.update({path: text or None for path, text in module.params.pop("content").items()})
+    # A template that leaves nothing gives a line break before ansible-core 2.19, and None since.
+    wanted.update(
+        {path: text if text and text.strip() else None for path, text in module.params.pop("content").items()}
+    )
     os.umask(0o022)
     diff = []
     for path in [path for path in wanted if _is_the_sites(module, path)]:
