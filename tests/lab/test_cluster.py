@@ -114,7 +114,7 @@ def test_a_sample_covers_each_port_and_says_that_it_is_one(four):
 
 def test_the_playbook_with_one_fork_goes_past_an_unreachable_node_and_hides_the_token(four, tmp_path):
     four.sh("n1", "systemd-run sh -c 'while sleep 2; do ps -eww -o args= e | grep -v sleep; done >/root/ps'")
-    four.sh("n2", "systemd-run --on-active=1 sh -c 'echo o >/proc/sysrq-trigger'")
+    four.sh("n2", "systemd-run --on-active=1 --timer-property=AccuracySec=1 sh -c 'echo o >/proc/sysrq-trigger'")
     time.sleep(10)
     token = "cafe0123cafe0123"
     variables = {"rdmakit_results_dir": str(tmp_path), "rdmakit_check_timeout": 20, "__rdmakit_token": token}

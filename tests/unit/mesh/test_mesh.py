@@ -4,18 +4,21 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import pytest
-from support.nodes import gid
+from support.nodes import facts, gid
 
 from rdmakit.base.errors import InputError
 from rdmakit.base.hostlist import expand
 from rdmakit.base.isolation import run_jobs
+from rdmakit.checks.case import Case
 from rdmakit.mesh.channel import Channel
 from rdmakit.mesh.pair_findings import folded
 from rdmakit.mesh.pair_probes import SCRIPTS
 from rdmakit.mesh.rails import MeshPort, Source, rail_pairs, source_pair
 from rdmakit.mesh.rendezvous import Lane, MeshRun, join
+from rdmakit.mesh.run import Limits, run_mesh
 from rdmakit.mesh.schedule import Plan, few_peers_of, leads, peers_of, round_of
 from rdmakit.mesh.session import probes_between
+from rdmakit.model.expectation import Expectation
 from rdmakit.model.findings import Finding
 
 
@@ -157,6 +160,20 @@ def test_a_node_with_another_token_is_kept_out_and_the_reason_is_given(port):
         results = list(pool.map(meet, range(3), [port] * 3, [b"t", b"wrong", b"t"], [4] * 3))
     assert [joined for joined, _ in results] == [[2], [], [0]]
     assert "another token" in results[0][1][1]
+
+
+def unanswered_peers(index, port, delay):
+    time.sleep(delay)
+    hosts = ["a", "b", "c"]
+    meeting = MeshRun(hosts, index, b"token", port, {host: f"127.0.0.{at + 1}" for at, host in enumerate(hosts)})
+    result, _ = run_mesh(Case(facts(), Expectation()), meeting, Limits(join_seconds=9, traffic_seconds=5))
+    return [found.subject for found in result.findings if found.check == "mesh.join" and found.status != "pass"]
+
+
+@pytest.mark.integration
+def test_the_wait_of_a_late_peer_for_a_dead_one_takes_nothing_from_the_time_for_traffic(port):
+    with ProcessPoolExecutor(2) as pool:
+        assert list(pool.map(unanswered_peers, (0, 1), (port, port), (0, 6))) == [["c"], ["c"]]
 
 
 def greet_all(meeting):

@@ -75,3 +75,24 @@ class Channel:
         """Send a record, and return the peer's of the same kind."""
         self.send(own)
         return self.receive(type(own))
+
+
+def start_together(links: dict[int, socket.socket], deadline: float) -> dict[int, str]:
+    """Wait until each peer has stopped waiting for others. Take out those that are lost meanwhile, and say why.
+
+    A peer that started later waits longer for a dead node, which must not use up the time for traffic.
+    """
+    channels, lost = {peer: Channel(link) for peer, link in links.items()}, {}
+    for peer, channel in channels.items():
+        try:
+            channel.send("joined")
+        except PeerLostError as error:
+            lost[peer] = str(error)
+    for peer in channels.keys() - lost.keys():
+        try:
+            channels[peer].receive(str, deadline)
+        except PeerLostError as error:
+            lost[peer] = str(error)
+    for peer in lost:
+        links.pop(peer).close()
+    return lost

@@ -17,7 +17,7 @@ from ..model.matrix import PortView, View
 from ..node.profile import profile
 from ..probes import binding, perftest
 from . import pair_findings, session
-from .channel import Channel
+from .channel import Channel, start_together
 from .local_ports import LocalPorts, local_ports_of
 from .rails import Hello
 from .rendezvous import Lane, MeshRun, join
@@ -48,7 +48,7 @@ def _bandwidth_seconds(ports: int) -> float:
 def longest(limits: Limits, plan: Plan, ports: int) -> float:
     """Return the seconds that a node's part can take."""
     measuring = _bandwidth_seconds(ports) if plan.bandwidth else 0
-    return limits.join_seconds + limits.traffic_seconds + measuring
+    return 2 * limits.join_seconds + limits.traffic_seconds + measuring
 
 
 def _work(mesh_run: MeshRun, links: Links, own: LocalPorts, deadline: float) -> Iterator[tuple[str, JobResult[object]]]:
@@ -142,6 +142,7 @@ def run_mesh(
     sampled = few_peers_of(mesh_run.index, len(hosts), plan.sample)
     progress(f"waiting for {len(peers)} peers")
     links, absent = join(mesh_run, time.monotonic() + limits.join_seconds)
+    absent.update(start_together(links[Lane.TRAFFIC], time.monotonic() + limits.join_seconds))
     met = time.monotonic()
     job_results = _traffic(mesh_run, links[Lane.TRAFFIC], own, limits.traffic_seconds, progress)
     findings = [
