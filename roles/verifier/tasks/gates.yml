@@ -31,48 +31,34 @@
   when: ansible_facts.__rdmakit_plan.gates.going | length > 0
   register: __rdmakit_removed_gates
 
-- name: Write Slurm's health check and prolog
+# One task for all of them, since each task costs a round trip.
+- name: Write the files of the wanted gates
   rdmakit.stack.files:
-    content:
-      /usr/local/sbin/rdmakit-slurm-health: "{{ lookup('ansible.builtin.template', 'slurm-health.sh.j2') }}"
-      /usr/local/sbin/rdmakit-slurm-prolog: "{{ lookup('ansible.builtin.template', 'slurm-prolog.sh.j2') }}"
-  when: "'slurm' in __rdmakit_values.gates"
-
-- name: Write the check for NHC
-  rdmakit.stack.files:
-    content:
-      /etc/nhc/scripts/rdmakit.nhc: "{{ lookup('ansible.builtin.template', 'rdmakit.nhc.j2') }}"
-  when: "'nhc' in __rdmakit_values.gates"
-
-- name: Write the monitor for node-problem-detector
-  rdmakit.stack.files:
-    content: "{{ {'/etc/rdmakit/npd.json': ansible_facts.__rdmakit_plan.gates.npd_monitor} }}"
-  when: "'npd' in __rdmakit_values.gates"
-
-- name: Write the boot gate, and a drop-in for each unit that waits for it
-  rdmakit.stack.files:
-    content: "{{ __rdmakit_units | combine(dict(ansible_facts.__rdmakit_plan.gates.drop_ins | product([__rdmakit_drop_in]))) }}"
+    content: "{{ __rdmakit_values.gates | map('extract', __rdmakit_gate_files) | list | combine }}"
   vars:
-    __rdmakit_drop_in: "{{ lookup('ansible.builtin.template', 'wait-for-ready.conf.j2') }}"
-    __rdmakit_units:
+    __rdmakit_gate_files:
+      slurm:
+        /usr/local/sbin/rdmakit-slurm-health: "{{ lookup('ansible.builtin.template', 'slurm-health.sh.j2') }}"
+        /usr/local/sbin/rdmakit-slurm-prolog: "{{ lookup('ansible.builtin.template', 'slurm-prolog.sh.j2') }}"
+      nhc:
+        /etc/nhc/scripts/rdmakit.nhc: "{{ lookup('ansible.builtin.template', 'rdmakit.nhc.j2') }}"
+      npd: "{{ {'/etc/rdmakit/npd.json': ansible_facts.__rdmakit_plan.gates.npd_monitor} }}"
+      boot: "{{ __rdmakit_boot_units | combine(dict(ansible_facts.__rdmakit_plan.gates.drop_ins | product([__rdmakit_drop_in]))) }}"
+      prometheus:
+        /etc/systemd/system/rdmakit-metrics.service: "{{ lookup('ansible.builtin.template', 'metrics.service.j2') }}"
+        /etc/systemd/system/rdmakit-metrics.timer: "{{ lookup('ansible.builtin.template', 'metrics.timer.j2') }}"
+    __rdmakit_boot_units:
       /etc/systemd/system/rdmakit-ready.service: "{{ lookup('ansible.builtin.template', 'ready.service.j2') }}"
       /etc/systemd/system/rdmakit-ready-retry.service: "{{ lookup('ansible.builtin.template', 'ready-retry.service.j2') }}"
-  when: "'boot' in __rdmakit_values.gates"
-  register: __rdmakit_boot_gate
-
-- name: Write the timer for Prometheus
-  rdmakit.stack.files:
-    content:
-      /etc/systemd/system/rdmakit-metrics.service: "{{ lookup('ansible.builtin.template', 'metrics.service.j2') }}"
-      /etc/systemd/system/rdmakit-metrics.timer: "{{ lookup('ansible.builtin.template', 'metrics.timer.j2') }}"
-  when: "'prometheus' in __rdmakit_values.gates"
-  register: __rdmakit_timer
+    __rdmakit_drop_in: "{{ lookup('ansible.builtin.template', 'wait-for-ready.conf.j2') }}"
+  when: __rdmakit_values.gates | length > 0
+  register: __rdmakit_written_gates
 
 - name: Have systemd read the gates
   ansible.builtin.systemd_service:
     daemon_reload: true
   when:
-    - __rdmakit_removed_gates is changed or __rdmakit_boot_gate is changed or __rdmakit_timer is changed
+    - __rdmakit_removed_gates is changed or __rdmakit_written_gates is changed
     - not __rdmakit_values.image_kernel
 
 - name: Enable the gates
