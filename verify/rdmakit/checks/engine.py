@@ -44,12 +44,16 @@ def _answers(case: Case) -> Iterator[Finding]:
                 yield effects.with_effect(case, replace(finding, check=check.name, workload=workload))
 
 
+def _without_advice(finding: Finding) -> Finding:
+    return replace(finding, cause="", fix="", repair_tag="", commands=(), until_reboot=False)
+
+
 def _overruled(finding: Finding, proven: set[Label]) -> Finding:
     if finding.layer in _OVERRULED_BY_TRAFFIC and finding.breaks and proven.issuperset(finding.breaks):
         if finding.status == "fail":
             return replace(finding, status="warn", observed=f"{finding.observed}; yet traffic passes", breaks=())
         if finding.status == "unknown":
-            return replace(finding, status="pass", observed="traffic passes", cause="", fix="")
+            return replace(_without_advice(finding), status="pass", observed="traffic passes")
     return finding
 
 
@@ -102,7 +106,7 @@ def _reason(case: Case, answers: Iterable[Finding], broken: Broken) -> list[Find
         needs = [label for label in finding.needs if spare or not _is_spare(case, label.of)]
         roots = tuple(dict.fromkeys(root for label in needs for root in broken.get(label, ())))
         if roots and finding.status in ("fail", "unknown") and finding.effect != "damages-data":
-            finding = replace(finding, status="blocked", blocked_by=roots, observed="", cause="", fix="", repair_tag="")
+            finding = replace(_without_advice(finding), status="blocked", blocked_by=roots, observed="")
         elif finding.status in ("fail", "warn"):
             roots = ((finding.check, finding.subject),)
         if finding.status in ("fail", "warn", "blocked"):

@@ -129,10 +129,10 @@ def _doubt(host: str, node: NodeResults, views: Mapping[str, View], kinds: Colle
 
 def _grouped(findings: list[tuple[str, Finding]]) -> Iterator[Finding]:
     """Say once what several hosts say alike, down to the port and what was seen."""
-    groups: dict[tuple[str, ...], list[tuple[str, Finding]]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[tuple[str, Finding]]] = defaultdict(list)
     for host, found in findings:
         said = (found.status, found.check, found.subject, found.observed, found.cause, found.fix)
-        groups[(*said, found.scope, found.workload, found.repair_tag)].append((host, found))
+        groups[(*said, found.scope, found.workload, found.repair_tag, found.commands)].append((host, found))
     for group in groups.values():
         yield replace(group[0][1], hosts=tuple(dict.fromkeys(host for host, _ in group)))
 

@@ -37,7 +37,7 @@ class Finding:
     subject: str  # What it is about.
     observed: str = ""  # What was seen.
     cause: str = ""  # Why that matters.
-    fix: str = ""  # What to type.
+    fix: str = ""  # What to do about it, in words.
     repair_tag: str = ""  # The tag with which `site` mends it.
     check: str = ""  # Its first word is its layer.
     scope: Literal["node", "fabric"] = "node"  # `fabric` is a fault outside the node.
@@ -45,6 +45,8 @@ class Finding:
     hosts: tuple[str, ...] = ()  # In a cluster, the nodes to blame.
     workload: str = ""  # `user NAME` or `unit NAME`, if it was seen as one.
     advisory: bool = False  # The verdict does not wait for this one if it is `unknown`.
+    commands: tuple[str, ...] = ()  # Shell lines that mend it. They run as they stand, as root on its node.
+    until_reboot: bool = False  # What `commands` do is lost at the next boot.
 
     # The rest steers checks/engine.py, the gates and the repairs, and is not reported.
     effect: Effect = "stops-jobs"  # What it means for jobs, if it is not `pass`.

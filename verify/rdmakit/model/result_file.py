@@ -23,6 +23,8 @@ def finding_fields(finding: Finding) -> dict[str, object]:
         "hosts": list(finding.hosts),
         "workload": finding.workload,
         "advisory": finding.advisory,
+        "commands": list(finding.commands),
+        "until_reboot": finding.until_reboot,
     }
 
 
@@ -59,6 +61,12 @@ def as_json(result: Result) -> str:
     return json.dumps(as_document(result), indent=1) + "\n"
 
 
+def _lines(commands: object) -> tuple[str, ...]:
+    if not isinstance(commands, list):
+        raise TypeError("commands must be a list of lines")
+    return tuple(commands)
+
+
 def from_document(document: dict[str, Any]) -> Result:
     """Return the result that `as_document` wrote, for showing it elsewhere."""
     findings = [
@@ -67,6 +75,7 @@ def from_document(document: dict[str, Any]) -> Result:
                 **{key: value for key, value in found.items() if key in _REPORTED},
                 "blocked_by": tuple((root["check"], root["subject"]) for root in found.get("blocked_by", ())),
                 "hosts": tuple(found.get("hosts", ())),
+                "commands": _lines(found.get("commands", [])),
             }
         )
         for found in document["findings"]
@@ -81,7 +90,7 @@ def _has_texts(result: Result) -> bool:
     texts = [result.host, result.time, *result.not_tested]
     for found in result.findings:
         texts += [found.check, found.subject, found.observed, found.cause, found.fix, found.repair_tag, found.workload]
-        texts += [*found.hosts, *(word for root in found.blocked_by for word in root)]
+        texts += [*found.hosts, *found.commands, *(word for root in found.blocked_by for word in root)]
     return all(isinstance(text, str) for text in texts)
 
 
@@ -104,7 +113,7 @@ def _require_sound(result: Result) -> None:
     ]
     for found in result.findings:
         choices += [("status", found.status, get_args(Status)), ("scope", found.scope, ("node", "fabric"))]
-        choices.append(("advisory", found.advisory, (True, False)))
+        choices += [("advisory", found.advisory, (True, False)), ("until_reboot", found.until_reboot, (True, False))]
     for name, value, allowed in choices:
         if value not in allowed:
             raise ValueError(f"{name} cannot be {value!r:.60}")
