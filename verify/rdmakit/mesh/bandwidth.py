@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator, Mapping
 
 from ..base.frozen import frozen
 from ..model.probes import Target, UnsupportedError
-from ..probes import perftest, tools
+from ..probes import perftest
 from ..probes.perftest import BANDWIDTH, LATENCY, Placement
 from . import lockstep
 from .channel import Channel
@@ -36,8 +36,8 @@ def _once(
         found = perftest.call(tool, words) or 0.0
         yield StepMessage(figure=found)
         return found
-    port = tools.free_port()
-    with tools.running([*perftest.command(tool, target, port, gpu), *perftest.listening(channel.own_address)]):
+    port = perftest.free_port()
+    with perftest.running([*perftest.command(tool, target, port, gpu), *perftest.listening(channel.own_address)]):
         yield StepMessage(number=port)
         return (yield StepMessage()).figure
 

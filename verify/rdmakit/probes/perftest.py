@@ -2,8 +2,11 @@
 
 import os
 import re
+import socket
+import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Optional
 
@@ -74,6 +77,22 @@ def listening(address: str) -> list[str]:
     Builds before 23.07 have none: their `--source_ip` is parsed as the option of that name for raw Ethernet.
     """
     return [*_family(address), f"--bind_source_ip={address}"] if "--bind_source_ip" in _help() else []
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def running(words: list[str]) -> Iterator[None]:
+    """Run a server for as long as the block lasts."""
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(words, stdin=quiet, stdout=quiet, stderr=quiet) as server:
+        try:
+            yield
+        finally:
+            server.kill()
 
 
 def calling(address: str) -> list[str]:
