@@ -87,7 +87,7 @@ def test_opensm_that_cannot_bind_to_a_foreign_guid_or_an_ethernet_port(with_open
 
 
 SIMULATED = "env LD_PRELOAD=$(ls /usr/lib/*/umad2sim/libumad2sim.so)"
-ASK = "from rdmakit.probes.tools import ask_subnet_manager as ask; print(ask('ibsim0', 1).result)"
+ASK = "from rdmakit.probes.sminfo import ask_subnet_manager as ask; print(ask('ibsim0', 1).result)"
 
 
 def test_another_subnet_manager_that_really_runs_is_named_and_a_dead_one_is_noticed(with_opensm):

@@ -14,9 +14,9 @@ from rdmakit.mesh import local_ports, pair_probes
 from rdmakit.mesh.lockstep import StepMessage
 from rdmakit.model.findings import Finding, Result
 from rdmakit.model.matrix import PortView, Profile, View
-from rdmakit.model.probes import ProbeError, Pyverbs
+from rdmakit.model.probes import ProbeError
 from rdmakit.model.result_file import as_document, as_json
-from rdmakit.probes import binding
+from rdmakit.probes import worker
 
 from . import captures
 from .lab import BIN, Play, run
@@ -91,7 +91,7 @@ def _take_part(host, facts, arguments, environment, wire):
         return "nothing was sent"
 
     os.environ.update(environment)
-    mesh.gather, local_ports.probe, binding.load = lambda *_: facts, lambda case, _: case, lambda: Pyverbs("ok")
+    mesh.gather, local_ports.probe, worker.usable_verbs = lambda *_: facts, lambda case, _: case, lambda: "ctypes"
     pair_probes.SCRIPTS.update(dict.fromkeys(pair_probes.SCRIPTS, script))
     return captures.run("mesh", *(str(word).replace("HOST", host) for word in arguments))
 

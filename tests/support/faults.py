@@ -334,7 +334,7 @@ FAULTS = [
         wrapper="unshare -m /root/box",
         mentions="not handed to this container",
     ),
-    Fault("no pyverbs", "rm -r /usr/lib/python3/dist-packages/pyverbs", mentions="through rping, without pyverbs"),
+    Fault("no pyverbs", "rm -r /usr/lib/python3/dist-packages/pyverbs", mentions="The probes ran through ctypes"),
     Fault(
         "a waived failure",
         """drop 'udp dport 4791'; expect '{"waivers": [{"check": "address.firewall", "subject": "rxe0:1", "reason": "ticket 7", "expires": "2999-01-01"}]}'""",

@@ -35,7 +35,6 @@ NAMESPACE = _of_the_node("namespace")  # The network namespace shows the devices
 ADDRESSES = _of_the_node("addresses")  # The ports' IP addresses can be used from this network namespace.
 DEVICE_FOLDER = _of_the_node("device_folder")  # Ordinary users can enter /dev/infiniband.
 READABLE = _of_the_node("readable")  # Ordinary users can read the libraries, providers and .driver files.
-PYVERBS = _of_the_node("pyverbs")  # Importing pyverbs does not crash.
 MEMLOCK = _of_the_node("memlock")  # The process that probes may lock enough memory.
 LOGIN_MEMLOCK = _of_the_node("login_memlock")  # So may a login that no line of limits.conf singles out.
 

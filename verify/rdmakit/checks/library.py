@@ -282,13 +282,15 @@ def placement(case: Case) -> Iterator[Finding]:
 
 @check("library.pyverbs", per_workload=True)
 def pyverbs(case: Case) -> Iterator[Finding]:
-    """The distribution's pyverbs imports. Without it, traffic goes through the stack's own tools."""
+    """The distribution's pyverbs imports. Without it, the same probes call the node's libraries through ctypes."""
     state = case.probed.pyverbs
     if state is None:
         return
-    libraries = (labels.library("libibverbs"), labels.library("librdmacm"))
+    instead = " The probes ran through ctypes." if case.probed.verbs == "ctypes" else ""
     if state.state == "ok":
         yield Finding("pass", "pyverbs", state.detail)
+    elif state.state == "absent":
+        yield Finding("skip", "pyverbs", f"{state.detail}.{instead}")
     elif state.state == "late":
         yield Finding(
             "unknown",
@@ -297,38 +299,27 @@ def pyverbs(case: Case) -> Iterator[Finding]:
             cause="The time was up before any probe ran.",
             fix="raise --timeout",
         )
-    elif state.state == "crashed":
-        cause = "pyverbs, or a library that it loads, is broken."
-        yield Finding(
-            "fail",
-            "pyverbs",
-            observed=state.detail,
-            cause=cause,
-            fix=case.install_command("pyverbs", again=True),
-            repair_tag="userspace",
-            parts=("pyverbs",),
-            needs=libraries,
-            breaks=(labels.PYVERBS,),
-        )
     elif state.state == "bundled":
-        cause = "This pyverbs brings its own libibverbs and would test that, so the node's own tools were used."
         yield Finding(
             "warn",
             "pyverbs",
             observed=f"it loads {state.detail}",
-            cause=cause,
+            cause=f"This pyverbs brings its own libibverbs, and would test that.{instead}",
             fix=f"pip uninstall pyverbs; {case.install_command('pyverbs')}",
         )
-    elif state.state == "absent":
-        yield Finding("skip", "pyverbs", f"{state.detail}; the stack's own tools were used")
-    elif state.blames_the_stack and any(
+    elif (state.blames_the_stack or state.state == "crashed") and any(
         not found.copies or _fault(found.copies[0]) or harmful_shadow(case.userspace, found)
         for found in case.userspace.libraries[:2]
     ):
+        libraries = (labels.library("libibverbs"), labels.library("librdmacm"))
         yield Finding("unknown", "pyverbs", state.detail, needs=libraries, advisory=True)
     else:
-        cause = "pyverbs does not import, so the stack's own tools were used."
-        fix = case.install_command("pyverbs", again=True)
         yield Finding(
-            "warn", "pyverbs", observed=state.detail, cause=cause, fix=fix, repair_tag="userspace", parts=("pyverbs",)
+            "warn",
+            "pyverbs",
+            observed=state.detail,
+            cause=f"pyverbs does not import.{instead}",
+            fix=case.install_command("pyverbs", again=True),
+            repair_tag="userspace",
+            parts=("pyverbs",),
         )

@@ -154,20 +154,12 @@ def diagnosis(outcome: Outcome) -> tuple[str, str]:
 def _finding(case: Case, device: Device, port: Port, outcome: Outcome | None) -> Finding:
     if outcome is None:
         return Finding("unknown", port.name, "not run" if case.source == "live" else "only a live node can move data")
-    detail = outcome.detail + ("" if outcome.via == "pyverbs" else f" (through {outcome.via}, without pyverbs)")
     if outcome.result == "ok":
-        return Finding("pass", port.name, detail)
+        return Finding("pass", port.name, outcome.detail)
     if outcome.result == "unsupported":
         return Finding("skip", port.name, outcome.detail)
     if outcome.result == "untested":
-        return Finding(
-            "unknown",
-            port.name,
-            observed=outcome.detail,
-            cause="Nothing on this node can run the test.",
-            fix=case.install_command("pyverbs"),
-            repair_tag="userspace",
-        )
+        return Finding("unknown", port.name, observed=outcome.detail, cause="The probe could not be started.")
     if outcome.result == "late":
         return Finding(
             "unknown",
@@ -177,7 +169,7 @@ def _finding(case: Case, device: Device, port: Port, outcome: Outcome | None) ->
             fix="raise --timeout",
         )
     cause, fix = diagnosis(outcome)
-    failure = Finding("fail", port.name, observed=detail, cause=cause, fix=fix)
+    failure = Finding("fail", port.name, observed=outcome.detail, cause=cause, fix=fix)
     if outcome.failure == "damage":
         return replace(failure, effect="damages-data")
     if outcome.failure == "no-echo" and not device.soft:
@@ -186,7 +178,7 @@ def _finding(case: Case, device: Device, port: Port, outcome: Outcome | None) ->
 
 
 def _needs(case: Case, device: Device, port: Port, probe: str, outcome: Outcome | None) -> tuple[Label, ...]:
-    needs = [*needs_of(device, port), *further_needs(probe, port), labels.PYVERBS, labels.traffic(port.name)]
+    needs = [*needs_of(device, port), *further_needs(probe, port), labels.traffic(port.name)]
     if case.facts.system.uid:
         needs.append(labels.READABLE)
     if probe == "multicast":

@@ -114,7 +114,7 @@ def local_ports_of(case: Case, level: str) -> LocalPorts:
             not_tested.append(f"traffic on {port.name}, which shares its address with another adapter")
             continue
         mesh_port = _mesh_port(case, device, port, level)
-        needs = (*traffic.needs_of(device, port), labels.PYVERBS, labels.traffic(port.name), labels.firewall(port.name))
+        needs = (*traffic.needs_of(device, port), labels.traffic(port.name), labels.firewall(port.name))
         if roots := [causes[root] for label in needs for root in broken.get(label, ()) if root in causes]:
             mesh_port = replace(mesh_port, problem=roots[0].cause, required=roots[0].status == "fail")
             if mesh_port.required:

@@ -7,16 +7,17 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from ..base.frozen import replace
 from ..model.probes import Failure, ProbeError, Target
-from ..probes import connection_manager, tools
-from ..probes.endpoint import Endpoint, OpenPort, Queues, errno_of
+from ..probes import connection_manager
+from ..probes.endpoint import Endpoint, OpenPort, Queues
 from ..probes.payloads import PING, PONG, Payloads, compare
 from ..probes.pingpong import Pingpong
+from ..probes.verbs.interface import errno_of
 from .channel import Channel
 from .lockstep import Script, StepMessage
 
 _LARGEST_MTU = 4096
+_SEVERAL_PACKETS_BYTES = 4 * _LARGEST_MTU + 1
 _SMALL_BYTES = 1024  # One packet, which an Ethernet MTU of 1500 carries.
 _DATAGRAM_BYTES = 256
 _BURST, _BURSTS = 16, 8
@@ -106,20 +107,22 @@ def _pingpong(kind: str, side: RailEnd) -> Script:
 
 
 def _sizes(side: RailEnd) -> Script:
-    end = Endpoint(side.port, "rc", 4 * _LARGEST_MTU + 1)
+    end = Endpoint(side.port, "rc", _SEVERAL_PACKETS_BYTES)
     mtu = yield from _connect(end)
     sizes = [1, mtu, mtu + 1, 4 * mtu + 1]
     return f"{_play(side, end, Pingpong(side.seed, sizes, len(sizes), reliable=True))}, across the MTU of {mtu}"
 
 
 def _rdma_cm(side: RailEnd) -> Script:
-    caller = connection_manager.Caller(side.target.ip or "", _SMALL_BYTES)
+    # On iWARP no other probe runs, so this one also sends more than any Ethernet frame holds.
+    sizes = [_SMALL_BYTES, _SEVERAL_PACKETS_BYTES] if side.target.device.iwarp else [_SMALL_BYTES]
+    caller = connection_manager.Caller(side.target.ip or "", max(sizes))
     theirs = yield StepMessage(address=side.target.ip or "", number=0 if side.leader else caller.listen())
     end = caller.dial(theirs.address, theirs.number) if side.leader else caller.accept(side.channel.has_message)
     yield StepMessage()
     if end is None:
         raise ProbeError("only the peer saw the connection", failure="peer-gave-up")
-    return f"connected; {_play(side, end, Pingpong(side.seed, [_SMALL_BYTES], _CM_EXCHANGES, reliable=True))}"
+    return f"connected; {_play(side, end, Pingpong(side.seed, sizes, _CM_EXCHANGES, reliable=True))}"
 
 
 def _multicast(side: RailEnd) -> Script:
@@ -156,16 +159,3 @@ SCRIPTS: dict[str, Callable[[RailEnd], Script]] = {
     "rdma_cm": _rdma_cm,
     "multicast": _multicast,
 }
-
-
-def with_tools(probe: str, side: RailEnd) -> Script:
-    """Run the stack's own program, as both sides must if one has no pyverbs."""
-    target, port = side.target, tools.free_port()
-    words = tools.command(probe, target, port)
-    theirs = yield StepMessage(address=target.ip or "", number=port)
-    if side.leader:
-        moved = tools.call(probe, replace(target, ip=theirs.address), theirs.number, side.channel.peer_address)
-    else:
-        with tools.running(words) as server:
-            moved = tools.finish(probe, target, server, tools.SECONDS * 2)
-    return f"{moved} (through {tools.TOOLS[probe]}, without pyverbs)"

@@ -49,7 +49,6 @@ class Hello:
 
     offers: tuple[MeshPort, ...]
     problem: str = ""
-    pyverbs: bool = True
     seed: str = ""
     census: Optional[Census] = None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import socket
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 
 from ..base.frozen import frozen, replace
@@ -14,8 +15,9 @@ from ..cluster import likeness
 from ..model import matrix
 from ..model.findings import Finding, Result
 from ..model.matrix import PortView, View
+from ..model.probes import UntestedError
 from ..node.profile import profile
-from ..probes import binding, perftest
+from ..probes import binding, perftest, worker
 from . import pair_findings, session
 from .channel import Channel, start_together
 from .local_ports import LocalPorts, local_ports_of
@@ -52,13 +54,14 @@ def longest(limits: Limits, plan: Plan, ports: int) -> float:
 
 
 def _work(mesh_run: MeshRun, links: Links, own: LocalPorts, deadline: float) -> Iterator[tuple[str, JobResult[object]]]:
-    """Import pyverbs once, and fork a child for each peer."""
-    hello = replace(own.hello, pyverbs=binding.load().state == "ok")
+    """Load the verbs interface once, and fork a child for each peer."""
+    with suppress(UntestedError):  # Each probe will say so.
+        binding.verbs()
     sampled = few_peers_of(mesh_run.index, len(mesh_run.hosts), mesh_run.plan.sample)
 
     def meet(peer: int) -> Iterator[object]:
         leader = leads(mesh_run.index, peer)
-        return session.run(Channel(links[peer]), hello, own.targets, leader=leader, sampled=peer in sampled)
+        return session.run(Channel(links[peer]), own.hello, own.targets, leader=leader, sampled=peer in sampled)
 
     jobs = {str(peer): partial(meet, peer) for peer in links}
     return as_they_end(
@@ -73,14 +76,14 @@ def _traffic(
         return {}
     deadline = time.monotonic() + seconds
     job = partial(_work, mesh_run, links, own, deadline - min(1.5, seconds / 10))
-    worker = run_jobs(
+    parent = run_jobs(
         {"": job},
         deadline,
         hand_over={"": list(links.values())},
         watch=lambda count: progress(f"traffic: {count} of {len(links)} peers done"),
     )[""]
-    ended = dict(worker.items)
-    return {peer: ended.get(str(peer)) or JobResult([], worker.problem or "ran out of time") for peer in links}
+    ended = dict(parent.items)
+    return {peer: ended.get(str(peer)) or JobResult([], parent.problem or "ran out of time") for peer in links}
 
 
 def _bandwidth(
@@ -140,6 +143,8 @@ def run_mesh(
     own, plan, hosts = local_ports_of(case, mesh_run.plan.level), mesh_run.plan, mesh_run.hosts
     host, peers = hosts[mesh_run.index], peers_of(mesh_run.index, len(hosts), plan.sample)
     sampled = few_peers_of(mesh_run.index, len(hosts), plan.sample)
+    verbs = worker.usable_verbs()
+    binding.choose(verbs)
     progress(f"waiting for {len(peers)} peers")
     links, absent = join(mesh_run, time.monotonic() + limits.join_seconds)
     absent.update(start_together(links[Lane.TRAFFIC], time.monotonic() + limits.join_seconds))
@@ -175,4 +180,4 @@ def run_mesh(
     not_tested = (*_not_tested(mesh_run, len(peers)), *own.not_tested)
     result = Result("mesh", host, plan.level, "live", pair_findings.folded(findings, len(peers)), not_tested)
     seen = View(tuple(hosts[peer] for peer in marks), tuple(ports), round(time.monotonic() - met, 2))
-    return replace(result, view=seen, profile=profile(case)), links[Lane.MERGE]
+    return replace(result, view=seen, profile=profile(case), verbs=verbs), links[Lane.MERGE]

@@ -10,7 +10,7 @@ from ..model.addressing import gid_address, is_link_local
 from ..model.probes import Target
 from . import lockstep
 from .channel import Channel
-from .pair_probes import SCRIPTS, RailEnd, with_tools
+from .pair_probes import SCRIPTS, RailEnd
 from .rails import Hello, MeshPort, pairs_of, source_pair
 
 # After one of these has failed, the rest would only wait out their deadlines to say the same.
@@ -56,8 +56,7 @@ def run(
             channel, target, f"{own.seed if leader else theirs.seed}{(ours if leader else other).port}".encode(), leader
         )
         for probe in probes_between(ours, other, sampled=sampled):
-            script = SCRIPTS[probe](side) if own.pyverbs and theirs.pyverbs else with_tools(probe, side)
-            pair_outcome = lockstep.perform(channel, probe, ours.port, script)
+            pair_outcome = lockstep.perform(channel, probe, ours.port, SCRIPTS[probe](side))
             yield pair_outcome
             if probe in BASIC and pair_outcome.results - {"ok", "unsupported"}:
                 break

@@ -74,6 +74,7 @@ class Result:
     not_tested: tuple[str, ...] = ()  # What could not be read or run, or lies beyond this command.
     strict: bool = False  # Warnings fail too.
     time: str = field(default_factory=now)  # When it was made, in UTC.
+    verbs: str = ""  # What the probes ran through: pyverbs or ctypes. Absent if none ran.
     profile: Profile | None = None  # How the node is set up. Only check and mesh have it.
     view: View | None = None  # The node's traffic with each peer. Only mesh has it.
 

@@ -41,7 +41,6 @@ class Outcome:
     detail: str = ""
     status: Optional[int] = None  # Of the completion that failed.
     errno: Optional[int] = None
-    via: str = "pyverbs"
     failure: Optional[Failure] = None
 
 
@@ -58,8 +57,9 @@ class Pyverbs:
 class Probed:
     """All that one run of probes found."""
 
-    pyverbs: Optional[Pyverbs] = None
+    pyverbs: Optional[Pyverbs] = None  # None if it was not tried.
     outcomes: tuple[Outcome, ...] = ()
+    verbs: str = ""  # What the probes ran through: pyverbs or ctypes.
 
     def outcome(self, probe: str, port: str) -> Optional[Outcome]:
         return next((found for found in self.outcomes if (found.probe, found.port) == (probe, port)), None)

@@ -51,6 +51,7 @@ def as_document(result: Result) -> dict[str, object]:
         "source": result.source,
         "strict": result.strict,
         "verdict": result.verdict,
+        **({"verbs": result.verbs} if result.verbs else {}),
         "findings": [_finding(finding) for finding in result.findings],
         "not_tested": list(result.not_tested),
         **{key: _part(value) for key, value in (("profile", result.profile), ("view", result.view)) if value},
@@ -81,13 +82,14 @@ def from_document(document: dict[str, Any]) -> Result:
         for found in document["findings"]
     ]
     fields = {key: document[key] for key in ("kind", "host", "level", "source", "time", "strict")}
+    fields["verbs"] = document.get("verbs", "")
     for key, kind in (("profile", matrix.Profile), ("view", matrix.View)):
         fields[key] = records.load(kind, document[key], key) if key in document else None
     return Result(**fields, findings=tuple(findings), not_tested=tuple(document["not_tested"]))
 
 
 def _has_texts(result: Result) -> bool:
-    texts = [result.host, result.time, *result.not_tested]
+    texts = [result.host, result.time, result.verbs, *result.not_tested]
     for found in result.findings:
         texts += [found.check, found.subject, found.observed, found.cause, found.fix, found.repair_tag, found.workload]
         texts += [*found.hosts, *found.commands, *(word for root in found.blocked_by for word in root)]

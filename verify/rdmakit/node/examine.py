@@ -45,8 +45,6 @@ def _unprobed(case: Case, level: str) -> Iterator[str]:
         yield "all but one exchange on each port, and the subnet manager (--level full tests them)"
     elif (case.expectation.users or case.expectation.units) and not case.measured:
         yield "traffic as the expected users and units"
-    if case.probed.pyverbs and case.probed.pyverbs.state in ("absent", "broken", "bundled"):
-        yield "what needs pyverbs; the stack's own tools compare only samples of each payload"
     if any(function.gpu for function in case.facts.pci or ()):
         yield "traffic to GPU memory"
     if any(device.provider == "efa" for device in case.devices):
@@ -125,4 +123,4 @@ def examine(case: Case, deadline: float, *, strict: bool = False, focus: Workloa
     findings = (*engine.judge(case, views), *doubts)
     not_tested = (*_unprobed(case, level), *_unread(case), *in_findings(findings))
     result = Result("check", case.facts.system.host, level, case.source, findings, not_tested, strict)
-    return replace(result, profile=profile(case))
+    return replace(result, profile=profile(case), verbs=case.probed.verbs)

@@ -50,7 +50,7 @@ def _targets(case: Case) -> Iterator[Target]:
 
 def _ask_managers(case: Case, deadline: float) -> list[Outcome]:
     def ask(port: Port) -> Iterator[Outcome]:
-        from ..probes.tools import ask_subnet_manager
+        from ..probes.sminfo import ask_subnet_manager
 
         yield ask_subnet_manager(port.device, port.number)
 

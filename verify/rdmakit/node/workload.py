@@ -26,6 +26,7 @@ from ..model.expectation import Expectation
 from ..model.facts import Facts, Unit
 from ..model.probes import Probed
 from ..model.workload import Workload
+from ..probes import binding
 from .probing import probe
 
 _UNSET = ("", "~", "no", "default", "[unprintable]", "2147483646")
@@ -53,6 +54,7 @@ class _Request:
     selection: tuple[str, ...]
     workload: Workload
     seconds: float
+    verbs: str  # The implementation that the caller demands, if any.
 
 
 @frozen
@@ -66,6 +68,7 @@ def answer(request: bytes) -> None:
     isolation.stay_in_this_group()
     asked = records.load(_Request, json.loads(request), "the request")
     deadline = time.monotonic() + asked.seconds
+    os.environ[binding.VARIABLE] = asked.verbs
     wanted = replace(asked.expectation, users=(), units=())
     case = Case(
         gather(Tree(), wanted, deadline), wanted, asked.level, selection=asked.selection, workload=asked.workload
@@ -107,7 +110,7 @@ def view(case: Case, workload: Workload, level: str, deadline: float) -> Union[C
     """Return the case as a user or a unit has it, or why that could not be found out."""
     seconds = max(0.0, deadline - time.monotonic())
     request = json.dumps(
-        records.dump(_Request(case.expectation, level, case.selection, workload, seconds * 0.8))
+        records.dump(_Request(case.expectation, level, case.selection, workload, seconds * 0.8, binding.forced()))
     ).encode()
     twin = f"rdmakit-check-{os.urandom(4).hex()}.service"
     here = os.path.dirname(pyz.FOLDER)

@@ -1,51 +1,45 @@
-"""Imports the distribution's pyverbs, and hides how its releases differ."""
+"""Chooses between the two implementations of the verbs interface, and loads one into a worker."""
 
 from __future__ import annotations
 
-import importlib
 import os
 import re
 import sys
-from itertools import chain
-from typing import Any
 
-from ..model.probes import Pyverbs
+from ..base.errors import InputError
+from ..model.probes import Pyverbs, UntestedError
+from .verbs.interface import Verbs
 
+VARIABLE = "RDMAKIT_VERBS"
 
-class _Binding:
-    """`verbs.QP` is pyverbs' class, and `verbs.IBV_QPT_RC` its constant."""
-
-    _CLASSES = {  # noqa: RUF012
-        "device": ("Context",),
-        "pd": ("PD",),
-        "cq": ("CQ",),
-        "mr": ("MR",),
-        "qp": ("QP", "QPAttr", "QPCap", "QPInitAttr"),
-        "wr": ("SGE", "RecvWR", "SendWR"),
-        "addr": ("AH", "AHAttr", "GID", "GlobalRoute"),
-        "cmid": ("AddrInfo", "CMEvent", "CMEventChannel", "CMID", "ConnParam", "UDParam"),
-    }
-
-    def load(self) -> None:
-        for module, names in self._CLASSES.items():
-            imported = importlib.import_module(f"pyverbs.{module}")
-            self.__dict__.update({name: getattr(imported, name) for name in names})
-
-    def __getattr__(self, name: str) -> Any:
-        # Release 59 dropped the old modules, and a build with Cython 3.1 has its constants inside classes only.
-        new, old = ("libibverbs_enums", "enums") if name.startswith("IBV_") else ("librdmacm_enums", "cm_enums")
-        try:
-            module = sys.modules.get(f"pyverbs.{old}") or importlib.import_module(f"pyverbs.{new}")
-        except ImportError:
-            module = importlib.import_module(f"pyverbs.{old}")
-        for holder in chain([module], (value for value in vars(module).values() if isinstance(value, type))):
-            if hasattr(holder, name):
-                value = self.__dict__[name] = int(getattr(holder, name))
-                return value
-        raise AttributeError(f"this pyverbs has no {name}")
+_chosen = ""
 
 
-verbs = _Binding()
+def forced() -> str:
+    """Return the implementation that the environment demands, or nothing."""
+    name = os.environ.get(VARIABLE, "")
+    if name not in ("", "pyverbs", "ctypes"):
+        raise InputError(f"{VARIABLE} must be pyverbs or ctypes, not {name!r}")
+    return name
+
+
+def choose(name: str) -> None:
+    """Have this process and its children use an implementation. This loads nothing."""
+    global _chosen
+    _chosen = name
+
+
+def verbs() -> Verbs:
+    """Return the chosen implementation. Only a worker may call this: loading one can crash."""
+    if _chosen == "pyverbs":
+        from .verbs import through_pyverbs
+
+        return through_pyverbs
+    if _chosen == "ctypes":
+        from .verbs import through_ctypes
+
+        return through_ctypes
+    raise UntestedError("the verbs interface could not be loaded; `rdmakit check` says why")
 
 
 def bundled_library(maps: str, package: str) -> str | None:
@@ -55,10 +49,11 @@ def bundled_library(maps: str, package: str) -> str | None:
     return next((path for path in paths if path.startswith(package)), None)  # In pyverbs/ or pyverbs.libs/.
 
 
-def load() -> Pyverbs:
-    """Import pyverbs. This makes no verbs call, so the process may still fork."""
+def load_pyverbs() -> Pyverbs:
+    """Choose and import pyverbs. This makes no verbs call, so the process may still fork."""
+    choose("pyverbs")
     try:
-        verbs.load()
+        verbs()
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "pyverbs":
             return Pyverbs("absent", f"{sys.executable} has no pyverbs")

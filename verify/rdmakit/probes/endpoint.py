@@ -5,89 +5,66 @@ from __future__ import annotations
 import errno
 import time
 from collections import deque
-from typing import Any
 
 from ..knowledge.verbs import GRH_BYTES, completion_name, vendor_error
-from ..model.addressing import QKEY, Handle, Path, first_psn, local_address, path_to
+from ..model.addressing import Handle, Path, first_psn, local_address, path_to
 from ..model.probes import ProbeError, Target, UnlistedError, UnsupportedError
 from .binding import verbs
+from .verbs import constants
+from .verbs.interface import Capacity, Domain, Post, Poster, Remote, Span, errno_of
 
 PATIENCE_SECONDS = 5.0
 INLINE_BYTES = 40
 
-_GRH_REQUIRED = 1  # IBV_QPF_GRH_REQUIRED, which older releases of pyverbs do not name.
-_SEND_ID = 1 << 16
+_TYPES = {"rc": constants.IBV_QPT_RC, "uc": constants.IBV_QPT_UC, "ud": constants.IBV_QPT_UD}
+_SEND_ID = 1 << 16  # A receive's id is its slot.
 _SPINS = 20
 
 
-def errno_of(error: Exception) -> int | None:
-    """Return the errno of an error from pyverbs or from the system."""
-    code = getattr(error, "error_code", None) or getattr(error, "errno", None)
-    return abs(code) if isinstance(code, int) and code != -1 else None
-
-
 class OpenPort:
-    """A device context and protection domain. The kernel frees them when the process ends."""
+    """A port of an open device."""
 
     def __init__(self, target: Target) -> None:
-        self.target = target
-        try:
-            self.context = verbs.Context(name=target.device.name)
-        except Exception as error:
-            if any(words in str(error) for words in ("Failed to find device", "Failed to get devices list")):
-                raise UnlistedError(f"libibverbs does not list {target.device.name}") from error
-            raise
-        self.pd = verbs.PD(self.context)
-        state = self.context.query_port(target.port.number)
-        required = bool(getattr(state, "flags", 0) & _GRH_REQUIRED)
-        self.address = local_address(target, state.lid, 128 << int(state.active_mtu), required)
+        domain = verbs().open_device(target.device.name)
+        if domain is None:
+            raise UnlistedError(f"libibverbs does not list {target.device.name}")
+        self.target, self.domain = target, domain
+        state = domain.port(target.port.number)
+        grh_required = bool(state.flags & constants.IBV_QPF_GRH_REQUIRED)
+        self.address = local_address(target, state.lid, 128 << state.mtu_code, grh_required)
 
 
 class Queues:
-    """Registered buffers and a completion queue, with waits that always end."""
+    """A queue pair's registered buffers, with waits that always end. The send buffer comes first, then the slots."""
 
-    labelled = True  # Work requests carry our own ids.
-
-    def __init__(self, context: Any, pd: Any, size: int, *, datagram: bool, access: int = 0, slots: int = 2) -> None:
-        self.size, self.slots = size, slots
-        self.datagram = datagram
+    def __init__(
+        self, domain: Domain, poster: Poster, size: int, *, datagram: bool, access: int = 0, slots: int = 2
+    ) -> None:
+        self._poster, self._size = poster, size
         self._header = GRH_BYTES if datagram else 0
-        self.cq = verbs.CQ(context, slots + 14)
-        self.region = verbs.MR(pd, size + slots * (size + self._header), verbs.IBV_ACCESS_LOCAL_WRITE | access)
+        slot_bytes = size + self._header
+        self.region = domain.register(size + slots * slot_bytes, constants.IBV_ACCESS_LOCAL_WRITE | access)
+        self._slots = [Span(self.region, size + slot * slot_bytes, slot_bytes) for slot in range(slots)]
+        self._receives = [poster.prepare_receive(slot, span) for slot, span in enumerate(self._slots)]
+        self._sends: dict[tuple[int, bool], Post] = {}
         self._arrived: deque[bytes] = deque()
         self._sending = False
 
-    def init_attributes(self, qp_type: int, inline: int = 0) -> Any:
-        capacity = verbs.QPCap(
-            max_send_wr=4, max_recv_wr=self.slots + 2, max_send_sge=1, max_recv_sge=1, max_inline_data=inline
-        )
-        return verbs.QPInitAttr(qp_type=qp_type, scq=self.cq, rcq=self.cq, cap=capacity)
-
-    def slot_offset(self, slot: int) -> int:
-        return self.size + slot * (self.size + self._header)
-
-    def post_receive(self, slot: int) -> None:
-        raise NotImplementedError
-
-    def post_send(self, length: int, inline: bool) -> None:
-        raise NotImplementedError
+    def post_receives(self) -> None:
+        for post in self._receives:
+            post()
 
     def _poll(self) -> None:
-        for completion in self.cq.poll(4)[1]:
-            slot = completion.wr_id
-            sent = slot == _SEND_ID if self.labelled else not completion.opcode & verbs.IBV_WC_RECV
-            if completion.status:  # Its opcode means nothing.
-                which = "request"
-                if self.labelled:
-                    which = "send" if sent else "receive"
-                what = f"{completion_name(completion.status)}, {vendor_error(completion.vendor_err)}"
-                raise ProbeError(f"a {which} completed with {what}", completion.status)
-            if sent:
+        for work_id, status, vendor, received in self._poster.poll():
+            if status or work_id is None:
+                which = {None: "request", _SEND_ID: "send"}.get(work_id, "receive")
+                raise ProbeError(f"a {which} completed with {completion_name(status)}, {vendor_error(vendor)}", status)
+            if work_id == _SEND_ID:
                 self._sending = False
             else:
-                length = max(0, min(completion.byte_len - self._header, self.size))  # pyverbs checks no bounds.
-                self._arrived.append(self.region.read(length, self.slot_offset(slot) + self._header))
-                self.post_receive(slot)
+                length = max(0, min(received - self._header, self._size))  # pyverbs checks no bounds.
+                self._arrived.append(self.region.read(length, self._slots[work_id].offset + self._header))
+                self._receives[work_id]()
 
     def _wait(self, seconds: float, *, for_send: bool) -> bool:
         deadline, polls = time.monotonic() + seconds, 0
@@ -101,6 +78,10 @@ class Queues:
                 time.sleep(min(0.002, polls * 1e-5))
         return True
 
+    def _start(self, post: Post) -> None:
+        self._sending = True
+        post()
+
     def finish_send(self) -> None:
         """Wait for the last send to complete."""
         if not self._wait(PATIENCE_SECONDS, for_send=True):
@@ -108,24 +89,21 @@ class Queues:
 
     def send(self, payload: bytes, *, inline: bool = False) -> None:
         self.finish_send()
-        self.region.write(payload, len(payload))
-        self._sending = True
-        self.post_send(len(payload), inline)
+        self.region.write(payload)
+        kind = (len(payload), inline)
+        if kind not in self._sends:
+            flags = constants.IBV_SEND_SIGNALED | (constants.IBV_SEND_INLINE if inline else 0)
+            self._sends[kind] = self._poster.prepare_send(_SEND_ID, Span(self.region, 0, len(payload)), flags)
+        self._start(self._sends[kind])
+
+    def send_from(self, source: Span) -> None:
+        """Send what another region holds, and wait for that to complete."""
+        self._start(self._poster.prepare_send(_SEND_ID, source, constants.IBV_SEND_SIGNALED))
+        self.finish_send()
 
     def receive(self, seconds: float) -> bytes | None:
         """Return the next message, or None if none came in time."""
         return self._arrived.popleft() if self._wait(seconds, for_send=False) else None
-
-
-def address_attributes(path: Path) -> Any:
-    """Return pyverbs' form of a path's address part."""
-    route = verbs.GlobalRoute(
-        dgid=verbs.GID(path.dgid),
-        sgid_index=path.sgid_index,
-        hop_limit=path.hop_limit,
-        traffic_class=path.traffic_class,
-    )
-    return verbs.AHAttr(dlid=path.dlid, sl=path.sl, is_global=int(path.is_global), port_num=path.port_num, gr=route)
 
 
 class Endpoint(Queues):
@@ -134,71 +112,30 @@ class Endpoint(Queues):
     def __init__(
         self, port: OpenPort, kind: str, size: int, *, inline: int = 0, access: int = 0, slots: int = 2
     ) -> None:
-        super().__init__(port.context, port.pd, size, datagram=kind == "ud", access=access, slots=slots)
         self.kind = kind
         self._port, self._access = port, access
-        wanted = self.init_attributes(getattr(verbs, f"IBV_QPT_{kind.upper()}"), inline)
         try:
-            self.qp = verbs.QP(port.pd, wanted)
+            self.qp = port.domain.queue_pair(_TYPES[kind], Capacity(slots + 2, inline))
         except Exception as error:
             if (kind == "uc" or inline) and errno_of(error) in (errno.EOPNOTSUPP, errno.EINVAL, errno.ENOSYS):
                 raise UnsupportedError(f"the device offers no {'inline data' if inline else 'UC'}") from error
             raise
-        if wanted.cap.max_inline_data < inline:
-            raise UnsupportedError(f"the device grants {wanted.cap.max_inline_data} bytes of inline data")
-        self.handle = Handle(port.address, self.qp.qp_num, first_psn())
-        self._destination: tuple[Any, int, int] | None = None
-        # Work requests are made once: building one costs more than posting it.
-        self._receives = [
-            verbs.RecvWR(wr_id=slot, num_sge=1, sg=[self._element(self.slot_offset(slot), size + self._header)])
-            for slot in range(self.slots)
-        ]
-        self._sends: dict[tuple[int, bool], Any] = {}
-
-    def _element(self, offset: int, length: int) -> Any:
-        return verbs.SGE(self.region.buf + offset, length, self.region.lkey)
+        if self.qp.inline < inline:
+            raise UnsupportedError(f"the device grants {self.qp.inline} bytes of inline data")
+        super().__init__(port.domain, self.qp, size, datagram=kind == "ud", access=access, slots=slots)
+        self.handle = Handle(port.address, self.qp.number, first_psn())
 
     def connect(self, remote: Handle) -> Path:
         """Make the queue pair ready to send to a peer, and to receive from it."""
         path = path_to(self._port.target, self._port.address, remote.address)
-        wanted = verbs.QPAttr(port_num=path.port_num, path_mtu=path.mtu_code)
-        wanted.pkey_index, wanted.sq_psn = path.pkey_index, self.handle.psn
-        if self.datagram:
-            wanted.qkey = QKEY
-            self._destination = (verbs.AH(self._port.pd, attr=address_attributes(path)), remote.qpn, QKEY)
-        else:
-            wanted.ah_attr = address_attributes(path)
-            wanted.dest_qp_num, wanted.rq_psn, wanted.qp_access_flags = remote.qpn, remote.psn, self._access
-            wanted.timeout, wanted.retry_cnt, wanted.rnr_retry = path.timeout, path.retry_cnt, path.rnr_retry
-            wanted.min_rnr_timer = path.min_rnr_timer
-            wanted.max_rd_atomic = wanted.max_dest_rd_atomic = path.rd_atomic
-        self.qp.to_rts(wanted)
-        for slot in range(self.slots):
-            self.post_receive(slot)
+        self.qp.connect(path, self.handle.psn, remote, self._access)
+        self.post_receives()
         return path
 
-    def post_receive(self, slot: int) -> None:
-        self.qp.post_recv(self._receives[slot])
-
-    def request(self, opcode: int, length: int, flags: int = 0, *, source: Any = None) -> Any:
-        """Return a signalled work request for the start of the send buffer, or for another source."""
-        elements = [source or self._element(0, length)]
-        flags |= verbs.IBV_SEND_SIGNALED
-        request = verbs.SendWR(wr_id=_SEND_ID, opcode=opcode, num_sge=1, sg=elements, send_flags=flags)
-        if self._destination:
-            request.set_wr_ud(*self._destination)
-        return request
-
-    def post_send(self, length: int, inline: bool) -> None:
-        if (length, inline) not in self._sends:
-            flags = verbs.IBV_SEND_INLINE if inline else 0
-            self._sends[length, inline] = self.request(verbs.IBV_WR_SEND, length, flags)
-        self.qp.post_send(self._sends[length, inline])
-
-    def perform(self, request: Any) -> None:
-        """Post a request, and wait for it to complete."""
-        self._sending = True
-        self.qp.post_send(request)
+    def perform(self, opcode: int, length: int, other: Endpoint, operands: tuple[int, int] | None = None) -> None:
+        """Run a one-sided operation between the starts of two ends' buffers, and wait for it to complete."""
+        remote = Remote(other.region.address, other.region.rkey, operands)
+        self._start(self.qp.prepare_one_sided(_SEND_ID, opcode, Span(self.region, 0, length), remote))
         self.finish_send()
 
 

@@ -8,10 +8,11 @@ from functools import partial
 
 from ..model.probes import LARGE_REGION_BYTES, ProbeError, UnsupportedError
 from . import connection_manager
-from .binding import verbs
 from .endpoint import INLINE_BYTES, PATIENCE_SECONDS, Endpoint, OpenPort, connected_pair
 from .payloads import compare
 from .pingpong import loop_back, message_size
+from .verbs import constants
+from .verbs.interface import Span
 
 _ONE_SIDED_BYTES = 8192
 _LARGE_MESSAGE_BYTES = 65536
@@ -48,61 +49,53 @@ def _settled(sender: Endpoint, target: Endpoint, length: int) -> bytes:
     sender.send(b".")
     _arrival(target)
     sender.finish_send()
-    return bytes(target.region.read(length, 0))
+    return target.region.read(length)
 
 
 def write(port: OpenPort) -> str:
-    ours, theirs = connected_pair(port, "rc", _ONE_SIDED_BYTES, access=verbs.IBV_ACCESS_REMOTE_WRITE)
+    ours, theirs = connected_pair(port, "rc", _ONE_SIDED_BYTES, access=constants.IBV_ACCESS_REMOTE_WRITE)
     payload = os.urandom(_ONE_SIDED_BYTES)
-    ours.region.write(payload, len(payload))
-    request = ours.request(verbs.IBV_WR_RDMA_WRITE, len(payload))
-    request.set_wr_rdma(theirs.region.rkey, theirs.region.buf)
-    ours.perform(request)
+    ours.region.write(payload)
+    ours.perform(constants.IBV_WR_RDMA_WRITE, len(payload), theirs)
     compare(_settled(ours, theirs, len(payload)), payload, "what was written")
     return f"{len(payload)} bytes written and compared"
 
 
 def read(port: OpenPort) -> str:
-    if not port.context.query_device().max_qp_rd_atom:
+    if not port.domain.abilities().read:
         raise UnsupportedError("the device offers no RDMA read")
-    ours, theirs = connected_pair(port, "rc", _ONE_SIDED_BYTES, access=verbs.IBV_ACCESS_REMOTE_READ)
+    ours, theirs = connected_pair(port, "rc", _ONE_SIDED_BYTES, access=constants.IBV_ACCESS_REMOTE_READ)
     payload = os.urandom(_ONE_SIDED_BYTES)
-    theirs.region.write(payload, len(payload))
-    request = ours.request(verbs.IBV_WR_RDMA_READ, len(payload))
-    request.set_wr_rdma(theirs.region.rkey, theirs.region.buf)
-    ours.perform(request)
-    compare(ours.region.read(len(payload), 0), payload, "what was read")
+    theirs.region.write(payload)
+    ours.perform(constants.IBV_WR_RDMA_READ, len(payload), theirs)
+    compare(ours.region.read(len(payload)), payload, "what was read")
     return f"{len(payload)} bytes read and compared"
 
 
 def atomic(port: OpenPort) -> str:
-    if not port.context.query_device().atomic_caps:
+    if not port.domain.abilities().atomic:
         raise UnsupportedError("the device offers no atomics")
-    ours, theirs = connected_pair(port, "rc", 64, access=verbs.IBV_ACCESS_REMOTE_ATOMIC)
-    theirs.region.write(_ONES, 8)
+    ours, theirs = connected_pair(port, "rc", 64, access=constants.IBV_ACCESS_REMOTE_ATOMIC)
+    theirs.region.write(_ONES)
     for name, opcode, operand, before in (
-        ("fetch-and-add", verbs.IBV_WR_ATOMIC_FETCH_AND_ADD, _TWOS, _ONES),
-        ("compare-and-swap", verbs.IBV_WR_ATOMIC_CMP_AND_SWP, _THREES, _THREES),
+        ("fetch-and-add", constants.IBV_WR_ATOMIC_FETCH_AND_ADD, _TWOS, _ONES),
+        ("compare-and-swap", constants.IBV_WR_ATOMIC_CMP_AND_SWP, _THREES, _THREES),
     ):
-        request = ours.request(opcode, 8)
-        request.set_wr_atomic(
-            theirs.region.rkey, theirs.region.buf, *(int.from_bytes(value, "big") for value in (operand, _SEVENS))
-        )
-        ours.perform(request)
-        compare(ours.region.read(8, 0), before, f"the value that {name} returned")
+        ours.perform(opcode, 8, theirs, (int.from_bytes(operand, "big"), int.from_bytes(_SEVENS, "big")))
+        compare(ours.region.read(8), before, f"the value that {name} returned")
     compare(_settled(ours, theirs, 8), _SEVENS, "the swapped value")
     return "fetch-and-add and compare-and-swap gave the right values"
 
 
 def register(port: OpenPort) -> str:
-    region = verbs.MR(port.pd, LARGE_REGION_BYTES, verbs.IBV_ACCESS_LOCAL_WRITE)
+    region = port.domain.register(LARGE_REGION_BYTES, constants.IBV_ACCESS_LOCAL_WRITE)
     size = message_size("ud", port.address.mtu)
     ours, theirs = connected_pair(port, "ud" if port.target.device.lacks("rc") else "rc", size)
     payload, offset = os.urandom(size), LARGE_REGION_BYTES - size
-    region.write(payload, size, offset)
-    ours.perform(ours.request(verbs.IBV_WR_SEND, size, source=verbs.SGE(region.buf + offset, size, region.lkey)))
+    region.write(payload, offset)
+    ours.send_from(Span(region, offset, size))
     compare(_arrival(theirs), payload, "a message from the region's end")
-    region.close()
+    region.deregister()
     return f"{LARGE_REGION_BYTES >> 20} MiB registered, and sent from"
 
 

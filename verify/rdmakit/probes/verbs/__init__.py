@@ -1,0 +1,1 @@
+"""The few verbs and rdma_cm calls that the probes use, behind one interface with two implementations."""
