@@ -1,5 +1,6 @@
 ---
 # The drivers role uses this too. __rdmakit_kernel is the plan, and __rdmakit_boot_list the file to keep.
+# __rdmakit_other_files are written in the same task, since each task costs a round trip.
 - name: Comment out the lines that blacklist needed modules
   ansible.builtin.replace:
     path: "{{ item.file }}"
@@ -7,9 +8,9 @@
     replace: '# Needed for RDMA, so rdmakit disabled: \1'
   loop: "{{ __rdmakit_kernel.unblock }}"
 
-- name: List the modules to load at boot
+- name: Write what takes effect at boot
   rdmakit.stack.files:
-    content: "{{ {__rdmakit_boot_list: lookup('ansible.builtin.template', 'modules-load.conf.j2')} }}"
+    content: "{{ {__rdmakit_boot_list: lookup('ansible.builtin.template', 'modules-load.conf.j2')} | combine(__rdmakit_other_files | default({})) }}"
 
 - name: Load the modules now
   ansible.builtin.command:

@@ -1,11 +1,4 @@
 ---
-- name: Write the unit that adds our rules whenever the firewall starts
-  rdmakit.stack.files:
-    content:
-      /etc/systemd/system/rdmakit-firewall.service: "{{ lookup('ansible.builtin.template', 'firewall.service.j2') }}"
-  when: ansible_facts.__rdmakit_plan.network.firewall.at_boot | length > 0
-  register: __rdmakit_firewall_unit
-
 # The program is the firewall's own: nft, iptables or firewall-cmd.
 - name: Add the rules that are missing now, then delete those of ours that are no longer wanted
   ansible.builtin.command:
@@ -29,5 +22,7 @@
   ansible.builtin.systemd_service:
     daemon_reload: true
   when:
-    - __rdmakit_firewall_unit is changed or ansible_facts.__rdmakit_plan.network.firewall.at_boot | length == 0
+    - >-
+      ansible_facts.__rdmakit_plan.network.firewall.at_boot | length == 0
+      or '/etc/systemd/system/rdmakit-firewall.service' in __rdmakit_network_files.paths
     - not __rdmakit_values.image_kernel

@@ -10,10 +10,15 @@
     msg: "{{ ansible_facts.__rdmakit_plan.network.refusals | join(' ') }}"
   when: ansible_facts.__rdmakit_plan.network.refusals | length > 0
 
-- name: Write the interfaces' configuration, and remove our files that are no longer wanted
+- name: Write the interfaces' configuration and the firewall's unit, and remove our files that are no longer wanted
   rdmakit.stack.files:
-    content: "{{ ansible_facts.__rdmakit_plan.network.files }}"
-  when: ansible_facts.__rdmakit_plan.network.files | length > 0
+    content: "{{ ansible_facts.__rdmakit_plan.network.files | combine(__rdmakit_firewall_unit if __rdmakit_adds_rules else {}) }}"
+  vars:
+    __rdmakit_adds_rules: "{{ ansible_facts.__rdmakit_plan.network.firewall.at_boot | length > 0 }}"
+    __rdmakit_firewall_unit:
+      /etc/systemd/system/rdmakit-firewall.service: "{{ lookup('ansible.builtin.template', 'firewall.service.j2') }}"
+  when: ansible_facts.__rdmakit_plan.network.files | length > 0 or __rdmakit_adds_rules
+  register: __rdmakit_network_files
 
 - name: Write the configuration that only root may read
   rdmakit.stack.files:
