@@ -3,6 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 SIMULATOR := ibsim-utils infiniband-diags libopensm9 libosmcomp5 libosmvendor5 libwrap0
+CROSS_COMPILER := $(if $(filter aarch64,$(shell uname -m)),gcc-x86-64-linux-gnu libc6-dev-amd64-cross,gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 BENCHMARKS := startup passive report fabric check playbook mesh
 
 .PHONY: demo test test-all bench lint unit captures dist docs setup
@@ -13,12 +14,12 @@ demo: setup
 	scripts/demo
 
 test: setup lint
-	scripts/install-debian-packages createrepo-c dnf
+	scripts/install-debian-packages createrepo-c dnf gcc libc6-dev
 	"$(BIN)/pytest" -m "not slow" --durations=10
 
 test-all: setup lint
 	scripts/install-debian-packages chromium cmake createrepo-c cython3 dnf gcc gpg gpg-agent libc6-dev \
-		libnl-3-dev libnl-route-3-dev libudev-dev make pkg-config python3-dev $(SIMULATOR)
+		libnl-3-dev libnl-route-3-dev libudev-dev make pkg-config python3-dev $(CROSS_COMPILER) $(SIMULATOR)
 	"$(BIN)/pytest" -p support.resume --durations=10
 
 bench: setup

@@ -1,11 +1,8 @@
 import sys
 
 import pytest
-from support import artefacts
+from support import artefacts, debian
 from support.lab import ROOT, succeed
-
-from rdmalab.archive import Archive, find_mirror
-from rdmalab.host import architecture
 
 
 @pytest.fixture(scope="session")
@@ -28,8 +25,4 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def promtool(tmp_path_factory):
     """Unpacked, since installing Debian 12's package would start a server."""
-    folder = tmp_path_factory.mktemp("prometheus")
-    Archive(folder, find_mirror(None), "bookworm", architecture())
-    succeed("apt-get", "download", "prometheus", env={"APT_CONFIG": str(folder / "apt.conf")}, cwd=folder)
-    succeed("dpkg-deb", "-x", *folder.glob("*.deb"), folder)
-    return folder / "usr/bin/promtool"
+    return debian.unpack(tmp_path_factory.mktemp("prometheus"), "bookworm", "prometheus") / "usr/bin/promtool"

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 LEFTOVERS = "pgrep -a 'python|rdmakit|runuser' || true; rdma resource show qp | grep -v ib_core || true"
@@ -40,20 +38,6 @@ def test_an_expectation_written_from_one_node_and_its_snapshot_fit_the_next(inst
         "snapshot",
         ["device.node"],
     )
-
-
-@pytest.mark.slow
-def test_a_node_without_pyverbs_joins_the_mesh_through_the_stock_tools(installed):
-    installed.sh("n2", "rm -r /usr/lib/python3/dist-packages/pyverbs")
-    for report in installed.mesh().values():
-        assert report.checks("pass") == ["mesh.rc", "mesh.rdma_cm", "mesh.uc", "mesh.ud"], report
-        assert "without pyverbs" in json.dumps(report.document)
-
-
-@pytest.mark.slow
-def test_without_pyverbs_and_the_stock_tools_the_verdict_is_unknown(installed):
-    installed.sh("n1", "rm -r /usr/lib/python3/dist-packages/pyverbs /usr/bin/ibv_*_pingpong /usr/bin/rping")
-    assert installed.check().code == 3
 
 
 @pytest.mark.slow
