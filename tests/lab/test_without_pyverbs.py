@@ -78,7 +78,7 @@ def test_a_pyverbs_that_cannot_be_used_costs_no_probe_unless_it_is_demanded(inst
     [
         ("ip link set eth1 down", ["port.state"]),
         (
-            """expect "{\\"ports\\": [{\\"device\\": \\"rxe0\\", \\"address\\": \\"$OWN\\"}]}"; ip -4 addr flush dev eth1""",
+            """expect '{"ports": [{"device": "rxe0", "address": true}]}'; ip -4 addr flush dev eth1""",
             ["address.ip"],
         ),
         ("drop 'udp dport 4791'", ["address.firewall"]),
