@@ -72,6 +72,11 @@ def test_the_way_of_saving_does_not_matter(tmp_path, form):
         (b'{"waivers": [{"expiry": ""}]}', r"in waivers\[0\]: did you mean 'expires'"),
         (b'{"ports": [{"device": "a", "pci": "0c:00.0"}]}', "whole address"),
         (b'{"ports": [{"device": "a", "pkeys": ["0x8000"]}]}', "pkeys must look like"),
+        (b'{"ports": [{"device": "a", "count": 2}]}', "count needs a pattern"),
+        (b'{"ports": [{"device": "a*", "count": 0}]}', "count must be above 0"),
+        (b'{"ports": [{"device": "a", "firmware": []}]}', "an empty list"),
+        (b'{"firmware": {"MT_1": []}}', "an empty list"),
+        (b'{"firmware": {"MT_1": 28.39}}', "must be text or a list"),
         (b'{"ports": [{"device": "a", "software": "mlx5"}]}', "'rxe' or 'siw'"),
         (b'{"interfaces": [{"name": "../ib0"}]}', "a name such as ib0"),
         (b'{"interfaces": [{"name": "ib0"}, {"name": "ib0"}]}', "a second time"),
@@ -121,9 +126,9 @@ def test_a_node_meets_what_is_written_from_it_whatever_it_expected_before(tmp_pa
     shared = {"min_rate": 400, "mtu": 2044}
     assert written["ports"] == [
         {"device": "mlx5_0", "link_layer": "InfiniBand", "pci": "0000:01:00.0", "netdev": "ib0", **shared}
-        | {"min_width": 4, "pkeys": ["0xffff"]},
+        | {"min_width": 4, "pkeys": ["0xffff"], "rail": "ib-0"},
         {"device": "mlx5_1", "link_layer": "Ethernet", "pci": "0000:02:00.0", "netdev": "eth1", **shared}
-        | {"address": True},
+        | {"address": True, "rail": "roce-0"},
     ]
     assert named(check("--root", root, "--expect", tmp_path / "e.json"), "fail", "warn") == set()
 
@@ -145,7 +150,7 @@ def test_a_node_that_would_fail_its_own_expectation_is_refused(tmp_path):
 
 def test_a_software_device_has_no_rate_firmware_or_place():
     (port,) = derive(Case(facts(roce("rxe0", "rxe", rate=2.5, pci="0000:00:04.0")))).ports
-    assert port == expectation.ExpectedPort("rxe0", 1, "Ethernet", mtu=1500, netdev="eth1", address=True)
+    assert port == expectation.ExpectedPort("rxe0", 1, "Ethernet", mtu=1500, netdev="eth1", address=True, rail="roce-0")
 
 
 def test_gpudirect_and_storage_modules_are_expected_where_they_work():

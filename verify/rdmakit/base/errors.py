@@ -1,5 +1,7 @@
 """Errors that the command line reports in one line, with exit code 2."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 
@@ -11,10 +13,16 @@ class OutputError(InputError):
     """A file could not be written."""
 
 
-def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """Return words that point from a misspelt name to the nearest right one, or to all of them."""
+def nearest(wrong: str, known: Iterable[str]) -> str | None:
+    """Return the name of which another may be a misspelling."""
     import difflib
 
+    names = {name.lower(): name for name in known}
+    return next((names[near] for near in difflib.get_close_matches(wrong.lower(), names, n=1)), None)
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """Return words that point from a misspelt name to the nearest right one, or to all of them."""
     names = sorted(known)
-    near = difflib.get_close_matches(wrong.lower(), names, n=1)
-    return f"did you mean {near[0]!r}?" if near else f"the known ones are {', '.join(names)}"
+    near = nearest(wrong, names)
+    return f"did you mean {near!r}?" if near else f"the known ones are {', '.join(names)}"

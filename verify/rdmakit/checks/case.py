@@ -16,6 +16,7 @@ from ..model.findings import now
 from ..model.probes import Probed
 from ..model.workload import Workload
 from . import purpose, signs
+from .listed import Listed, resolve
 from .purpose import Purpose
 
 _BRIDGE_MODEL, _BRIDGE_FUNCTIONS, _BRIDGE_RATE = "MT4129", 4, 100
@@ -61,11 +62,14 @@ class Case:
             return "the expectation ignores it"
         if self._not_handed_over(device) and (self.own_expectation or not listed):
             return "it was not handed to this container"
-        if not listed and (device.management or self._is_of_planes(device) or self._is_bridge(device)):
+        if not listed and self._is_for_management(device):
             return "it is a management device without a data path"
         if not listed and self._is_spare_function(device):
             return "it is a spare virtual function"
         return ""
+
+    def _is_for_management(self, device: Device) -> bool:
+        return device.management or self._is_of_planes(device) or self._is_bridge(device)
 
     def _is_spare_function(self, device: Device) -> bool:
         """Only their host has spare ones. A pod that was given some does not see the physical functions."""
@@ -140,11 +144,22 @@ class Case:
         ]
 
     @cached_property
+    def listed(self) -> Listed:
+        """The expectation's ports by their names on this node. A pattern takes in no device without a data path."""
+        has_patterns = any(port.is_pattern for port in self.expectation.ports)
+        usable = [
+            device
+            for device in self.facts.devices or ()
+            if has_patterns and not (self._is_for_management(device) or self._is_spare_function(device))
+        ]
+        return resolve(self.expectation, self.facts, usable)
+
+    @cached_property
     def expected(self) -> dict[str, ExpectedPort]:
         """The ports that must work, by name. One that --device names counts as expected."""
         found = {
             port.name: port
-            for port in self.expectation.ports
+            for port in self.listed.ports
             if self._selected(port.device, port.port) and port.device not in self.left_out
         }
         for name in self.selection:
@@ -231,4 +246,4 @@ class Case:
         if family is None or not all(names[part] for part in parts):
             return f"{'reinstall' if again else 'install'} the distribution's packages of rdma-core"
         packages = shlex.join(dict.fromkeys(names[part] for part in parts))
-        return f"{family.reinstall} {packages}" if again else f"{family.install} {packages}"
+        return (family.reinstall if again else family.install).format(package=packages, version="")

@@ -9,14 +9,14 @@ from ..base.frozen import replace
 from ..model.expectation import ExpectedPort
 from ..model.facts import Device
 from ..model.findings import Finding, Status
-from . import labels
+from . import labels, remedies
 from .case import Case
 from .registry import check
 
 
 def _renamed(case: Case, wanted: ExpectedPort) -> Device | None:
     """Return the device that an expected one most likely became."""
-    names = {port.device for port in case.expectation.ports}
+    names = {port.device for port in case.listed.ports}
     others = [
         device for device in case.facts.devices or () if device.name not in names and device.name not in case.left_out
     ]
@@ -44,13 +44,16 @@ def _absent(case: Case, wanted: ExpectedPort) -> Finding:
         f"The device {name} does not exist: its driver is not loaded, its adapter is gone, "
         "or its software link was not made."
     )
+    commands = remedies.add_software_device(wanted)
     return Finding(
         "fail",
         name,
         observed=observed,
         cause=cause,
-        fix="rdma link; dmesg | tail -50",
-        repair_tag="drivers",
+        fix="make the software device" if commands else "look at `rdma link`, and for its driver's errors in dmesg",
+        commands=commands,
+        until_reboot=bool(commands),
+        repair_tag="drivers" if commands else "",
         needs=(labels.ADAPTERS, labels.NAMESPACE),
     )
 
@@ -185,7 +188,6 @@ def present(case: Case) -> Iterator[Finding]:
             observed=observed,
             cause=cause,
             fix=fix,
-            repair_tag="drivers",
             needs=(labels.ADAPTERS, labels.NAMESPACE),
             breaks=(labels.DEVICES,),
         )

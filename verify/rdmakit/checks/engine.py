@@ -80,7 +80,8 @@ def _excused(case: Case, finding: Finding) -> Finding:
     waivers = [
         found
         for found in case.expectation.waivers
-        if found.check == finding.check and fnmatchcase(finding.subject, found.subject)
+        if found.check == finding.check
+        and (found.subject == finding.subject or fnmatchcase(finding.subject, found.subject))
     ]
     if finding.status != "fail" or not waivers:
         return finding

@@ -9,9 +9,9 @@ from ..base.frozen import replace
 from ..knowledge.drivers import BY_PCI_DRIVER
 from ..model.facts import Device, PciFunction, Port
 from ..model.findings import Finding
-from . import labels
+from . import labels, remedies
 from .case import Case
-from .module import obstacle
+from .module import loading, obstacle
 from .registry import check
 from .stack import absent_ports, mismatch, soft_module
 
@@ -66,15 +66,8 @@ def _driver_fault(case: Case, function: PciFunction) -> Finding | None:
     for module in (name, driver.module) if function.driver == "" else (driver.module,):
         if facts.module(module).loaded is False:
             cause = f"{module} is not loaded, so the adapter at {address} has no RDMA device."
-            unloaded = Finding(
-                "fail",
-                module,
-                observed="not loaded",
-                cause=cause,
-                fix=f"modprobe {quote(module)}",
-                repair_tag="drivers",
-            )
-            return obstacle(facts, module) or mismatch(facts, module) or unloaded
+            unloaded = Finding("fail", module, observed="not loaded", cause=cause, fix="load it")
+            return obstacle(facts, module) or mismatch(facts, module) or loading(facts, unloaded, module)
         if function.driver == "":
             break
     if function.driver == "":
@@ -107,6 +100,10 @@ def _software(case: Case) -> Iterator[Finding]:
     for name in dict.fromkeys(filter(None, (soft_module(case, port) for port in absent_ports(case)))):
         if case.facts.module(name).loaded is False:
             fault = obstacle(case.facts, name) or mismatch(case.facts, name)
+            if fault and fault.commands:  # The findings about its devices are blocked by this one.
+                lost = [port for port in absent_ports(case) if soft_module(case, port) == name]
+                adding = [line for port in lost for line in remedies.add_software_device(port)]
+                fault = replace(fault, commands=(*fault.commands, *adding), until_reboot=True)
             if fault:
                 yield replace(fault, breaks=(labels.ADAPTERS,))
 
@@ -116,7 +113,7 @@ def _places(case: Case) -> Iterator[Finding]:
     devices = {device.name: device for device in case.facts.devices or ()}
     holders = {device.pci: device.name for device in devices.values()}
     on_bus = {function.address for function in case.facts.pci or ()} | set(holders)
-    expected_names = {port.device for port in case.expectation.ports}
+    expected_names = {port.device for port in case.listed.ports}
     places = {port.device: port.pci for port in case.expected.values() if port.pci}
     for name, address in sorted(places.items(), key=lambda place: place[1] in on_bus):
         device, holder = devices.get(name), holders.get(address)
@@ -197,6 +194,9 @@ def _needed_rate(case: Case, devices: list[Device]) -> float:
 def _link(function: PciFunction, speed: float, width: int, needed: float) -> Finding:
     address, carried = function.address, capacity(speed, width)
     observed = f"{speed:g} GT/s x{width}, about {carried:.0f} Gb/s"
+    if function.link_at:
+        observed += f", at the switch {function.link_at} above it"
+    lower_end = "that switch" if function.link_at else "the adapter"
     too_slow = carried < needed * 0.95  # Nominal rates are rounded up.
     best_speed, best_width = function.max_speed or speed, function.max_width or width
     if speed >= best_speed and width >= best_width:
@@ -204,16 +204,16 @@ def _link(function: PciFunction, speed: float, width: int, needed: float) -> Fin
             return Finding("pass", address, observed)
         if too_slow:
             cause = f"The PCIe link seems too slow for the expected {needed:g} Gb/s; what it could do is not known."
-            return Finding("warn", address, observed=observed, cause=cause, fix=f"lspci -vv -s {quote(address)}")
+            return Finding("warn", address, observed=observed, cause=cause, fix=f"lspci -vv -s {quote(function.link_at or address)}")
         return Finding("unknown", address, f"{observed}; its capability cannot be read", advisory=True)
-    observed += f"; the adapter can do {best_speed:g} GT/s x{best_width}"
+    observed += f"; {lower_end} can do {best_speed:g} GT/s x{best_width}"
     ending = f", and cannot carry the expected {needed:g} Gb/s." if too_slow else "."
     fix = "reseat the card and its riser, and look at the slot's settings in the BIOS"
     if speed < min(best_speed, function.slot_speed or 0) or width < min(best_width, function.slot_width or 0):
-        cause = f"The PCIe link trained below what both the adapter and the slot can do{ending}"
+        cause = f"The PCIe link trained below what both {lower_end} and the slot can do{ending}"
         return Finding("fail", address, observed=observed, cause=cause, fix=fix)
     if (speed < best_speed and not function.slot_speed) or (width < best_width and not function.slot_width):
-        cause = f"The PCIe link runs below what the adapter can do{ending} What the slot can do is not known."
+        cause = f"The PCIe link runs below what {lower_end} can do{ending} What the slot can do is not known."
         return Finding("fail" if too_slow else "warn", address, observed=observed, cause=cause, fix=fix)
     if too_slow:
         cause = f"The slot is the limit{ending}"
@@ -223,7 +223,10 @@ def _link(function: PciFunction, speed: float, width: int, needed: float) -> Fin
 
 @check("pci.link")
 def link(case: Case) -> Iterator[Finding]:
-    """Each adapter's PCIe link has the speed and width that both it and its slot can do, and carries `min_rate`."""
+    """Each adapter's PCIe link has the speed and width that both it and its slot can do, and carries `min_rate`.
+
+    Behind a PCIe switch, the narrowest link on the way to the CPU is judged.
+    """
     functions, in_use = {function.address: function for function in _adapters(case)}, _in_use(case)
     for address, devices in in_use.items():
         function = functions.get(address)

@@ -10,6 +10,7 @@ from ..base.frozen import replace
 from ..base.text import natural
 from ..knowledge.distros import families
 from ..knowledge.drivers import CORE_MODULES, DRIVERS, IPOIB_MODULE, PEER_MEMORY_MODULES, VENDOR_MARK
+from ..model import firmware as versions
 from ..model.expectation import ExpectedPort
 from ..model.facts import Device, Facts, Port
 from ..model.findings import Finding
@@ -24,9 +25,14 @@ _DMA_BUF_PROVIDERS = ("mlx5", "efa", "irdma", "bnxt_re")
 
 
 def absent_ports(case: Case) -> list[ExpectedPort]:
-    """Return the expected ports whose device is known not to exist."""
-    names = {device.name for device in case.facts.devices or ()}
-    return [] if case.facts.devices is None else [port for port in case.expected.values() if port.device not in names]
+    """Return the expected ports whose device is known not to exist, and the patterns that match too few."""
+    if case.facts.devices is None:
+        return []
+    names = {device.name for device in case.facts.devices}
+    absent = [port for port in case.expected.values() if port.device not in names]
+    if not case.selection:
+        absent += [entry for entry, matched in case.listed.matched if len(matched) < (entry.count or 1)]
+    return absent
 
 
 def soft_module(case: Case, wanted: ExpectedPort) -> str | None:
@@ -237,33 +243,51 @@ def guid(case: Case) -> Iterator[Finding]:
                 )
 
 
-def _version(text: str) -> str:
-    """Return a version without leading zeros: tools print 2.11.500 and 2.11.0500 for the same firmware."""
-    return re.sub(r"\b0+(?=[0-9])", "", text.strip())
+def _install_firmware(device: Device) -> str:
+    return f"install that firmware for board {device.board_id or 'of this adapter'}, and reboot"
+
+
+def _expected_firmware(device: Device, demands: tuple[str, ...]) -> Finding:
+    if not device.firmware:
+        return Finding("unknown", device.name, "its firmware version cannot be read")
+    if versions.meets(device.firmware, demands):
+        return Finding("pass", device.name, device.firmware)
+    if malformed := [demand for demand in demands if not versions.can_hold(demand, device.firmware)]:
+        return Finding(
+            "unknown",
+            device.name,
+            observed=f"firmware {device.firmware}; the expectation has {malformed[0]!r}",
+            cause="No firmware of this adapter can match that, since its versions are not written so.",
+            fix=f'write a whole version as in "{device.firmware}", a least one as in ">={device.firmware}", or a list',
+        )
+    return Finding(
+        "fail",
+        device.name,
+        observed=f"firmware {device.firmware}",
+        cause=f"{device.name} does not run the expected firmware, {' or '.join(demands)}.",
+        fix=_install_firmware(device),
+    )
 
 
 def _firmware(case: Case, device: Device) -> Finding | None:
     stated = [port.firmware for port in case.expected.values() if port.device == device.name and port.firmware]
     by_board = case.expectation.firmware
-    wanted = stated or [version for board, version in by_board.items() if board == device.board_id]
-    fix = f"install that firmware for board {device.board_id or 'of this adapter'}, and reboot"
-    if wanted and device.firmware is None:
-        return Finding("unknown", device.name, "its firmware version cannot be read")
-    if wanted and device.firmware:
-        other = [version for version in wanted if _version(version) != _version(device.firmware)]
-        if not other:
-            return Finding("pass", device.name, device.firmware)
-        cause = f"{device.name} does not run the expected firmware, {other[0]}."
-        return Finding("fail", device.name, observed=f"firmware {device.firmware}", cause=cause, fix=fix)
+    wanted = stated or [demands for board, demands in by_board.items() if board == device.board_id]
+    if answers := [_expected_firmware(device, versions.as_list(demands)) for demands in wanted]:
+        return next((answer for answer in answers if answer.status != "pass"), answers[0])
     if by_board and not device.soft and device.board_id is None:
         return Finding("unknown", device.name, "its board_id cannot be read")
     like = [found.firmware for found in case.devices if found.board_id == device.board_id and found.firmware]
     usual = max(like, key=lambda version: (like.count(version), natural(version)), default=None)
     if device.board_id and device.firmware and usual != device.firmware:
         cause = f"Other adapters of the same board run firmware {usual}."
+        fix = _install_firmware(device)
         return Finding("warn", device.name, observed=f"firmware {device.firmware}", cause=cause, fix=fix)
     if by_board and not device.soft:
-        return Finding("skip", device.name, f"no firmware is expected for board {device.board_id}")
+        observed = f"no firmware is expected for board {device.board_id}"
+        if case.counts(device.name):
+            return Finding("unknown", device.name, observed, advisory=True)
+        return Finding("skip", device.name, observed)
     return None
 
 

@@ -23,6 +23,7 @@ from .load_case import GATHER_SECONDS, case_from
 
 _DEGRADED = ("port.bond", "pci.link")  # A warning of theirs may well be a fault.
 _NOTED = ("port.rate", "port.pkeys", "address.gid", "device.firmware")  # What they find is written down as it is.
+_OF_KEPT_KEYS = ("device.count", "device.firmware", "device.expectation")
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -90,8 +91,9 @@ def _spare_ports(case: Case, findings: list[Finding], earlier: Expectation) -> l
 
 
 def run(arguments: Namespace) -> int:
-    earlier = _earlier(arguments.output)
-    case = case_from(arguments, time.monotonic() + GATHER_SECONDS, Expectation(ignore=earlier.ignore))
+    written = _earlier(arguments.output)
+    case = case_from(arguments, time.monotonic() + GATHER_SECONDS, Expectation(ignore=written.ignore))
+    earlier = replace(written, ports=replace(case, expectation=written).listed.ports)
     findings = engine.judge(case)
     spare = _spare_ports(case, findings, earlier)
     found = derive(case, spare)
@@ -101,7 +103,11 @@ def run(arguments: Namespace) -> int:
     held_to_it = replace(case, expectation=replace(found, ignore=earlier.ignore))
     if faults := [_words(finding) for finding in engine.judge(held_to_it) if finding.status == "fail"]:
         return _refuse(faults)
-    document = {"schema": found.schema, **records.dump(with_earlier(found, earlier), sparse=True)}
+    merged = with_earlier(found, written, case)
+    of_kept_keys = [one for one in engine.judge(replace(case, expectation=merged)) if one.check in _OF_KEPT_KEYS]
+    if faults := [_words(finding) for finding in of_kept_keys if finding.status == "fail"]:
+        return _refuse(faults)
+    document = {"schema": found.schema, **records.dump(merged, sparse=True)}
     expectation.parse(document, "this node's expectation")
     for _, port in case.ports:
         if not port.active:
@@ -114,5 +120,8 @@ def run(arguments: Namespace) -> int:
     for finding in findings:
         if finding.status in ("warn", "fail") and finding.check in _NOTED and not finding.advisory:
             complain(f"expected as it is now: {_words(finding)}")
+    for finding in of_kept_keys:
+        if finding.status == "unknown" and not finding.advisory:
+            complain(f"kept as it is in --output: {_words(finding)} To mend it: {finding.fix}")
     files.write(arguments.output, json.dumps(document, indent=2) + "\n")
     return 0

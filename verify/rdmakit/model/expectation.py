@@ -2,12 +2,14 @@
 
 import os
 import re
+from fnmatch import fnmatchcase
 from typing import Literal, Optional, Union
 
 from ..base import files, records
 from ..base.errors import InputError
 from ..base.frozen import field, frozen
 from ..knowledge.drivers import PCI_ADDRESS
+from . import patterns
 
 DEFAULT_PATH = "/etc/rdmakit/expect.json"
 SIZE_LIMIT = files.MIB
@@ -19,18 +21,20 @@ USER_NAME = r"[\w.@][\w.@\\$-]{0,254}"
 UNIT_NAME = r"\w[\w:.@\\-]{0,254}"
 MODULE_NAME = r"\w[\w-]{0,63}"
 
+Firmware = Union[str, tuple[str, ...]]
+
 
 @frozen
 class ExpectedPort:
-    """A port that must work."""
+    """A port that must work, or with a pattern several."""
 
-    device: str  # The RDMA device's name, such as mlx5_0.
+    device: str  # The RDMA device's name, such as mlx5_0, or a pattern such as `mlx5_[0-7]`.
     port: int = 1  # The port's number; 1 if left out.
     link_layer: Optional[Literal["InfiniBand", "Ethernet"]] = None  # The link layer that it must have.
     min_rate: Optional[float] = None  # The lowest rate that passes, in Gb/s.
     min_width: Optional[int] = None  # The fewest lanes that pass, on InfiniBand.
     mtu: Optional[int] = None  # The exact MTU of the Ethernet or IPoIB interface.
-    firmware: Optional[str] = None  # The exact version. It overrides the board's.
+    firmware: Optional[Firmware] = None  # As in `firmware` of the file, which it overrides.
     pci: Optional[str] = None  # The PCI address that its adapter must have, such as 0000:0c:00.0.
     netdev: Optional[str] = None  # The interface that holds the port's address and MTU.
     address: Union[bool, str, None] = None  # true for any routable IP address, a certain one, or false for none.
@@ -38,10 +42,15 @@ class ExpectedPort:
     rail: Optional[str] = None  # Names one of the cluster's parallel networks. The mesh pairs equal names.
     managed: bool = False  # The network role sets up its interface.
     software: Optional[Literal["rxe", "siw"]] = None  # It is a software device of this type.
+    count: Optional[int] = None  # How many ports the pattern must match. With it, `link_layer` narrows the pattern.
 
     @property
     def name(self) -> str:
         return f"{self.device}:{self.port}"
+
+    @property
+    def is_pattern(self) -> bool:
+        return patterns.has_wildcard(self.device)
 
 
 @frozen
@@ -73,9 +82,10 @@ class Expectation:
     interfaces: tuple[ExpectedInterface, ...] = ()  # The interfaces that must be up, with their settings.
     ignore: tuple[str, ...] = ()  # Patterns of devices or ports to leave out, such as `mlx5_[4-7]` or `mlx4_0:2`.
     modules: tuple[str, ...] = ()  # Kernel modules that must be loaded.
-    firmware: dict[str, str] = field(default_factory=dict)  # The version for each board_id.
+    firmware: dict[str, Firmware] = field(default_factory=dict)  # By board_id: a version, `>=` and one, or a list.
     library_folder: Optional[str] = None  # Where the loader must find the libraries, as for a source build.
     gpudirect: bool = False  # Adapters must reach GPU memory.
+    multicast: bool = False  # Applications join multicast groups without binding an address.
     subnet_manager: bool = False  # The node runs one.
     users: tuple[str, ...] = ()  # The users who need RDMA.
     units: tuple[str, ...] = ()  # The systemd units that need RDMA.
@@ -104,28 +114,22 @@ def _is_day(text: str) -> bool:
         return False
 
 
-def _is_pattern(text: str) -> bool:
-    from fnmatch import translate
-
-    try:
-        re.compile(translate(text))
-    except re.error:  # Python before 3.10.5 trips over a range such as [9-0].
-        return False
-    return True
-
-
 def _is_pkey(text: str) -> bool:
     return bool(re.fullmatch(r"0x[0-9a-fA-F]{1,4}", text) and int(text, 16) & 0x7FFF)
 
 
 def _rules(found: Expectation) -> list[tuple[bool, str]]:
     """Return what the types alone cannot say, as (holds, complaint)."""
-    names = [port.name for port in found.ports]
+    # One pattern may be counted once for each link layer.
+    names = [(port.name, port.link_layer if port.count else None) for port in found.ports]
     rules = [
         (0 <= found.traffic_class <= 255, "traffic_class must be from 0 to 255"),
         (found.library_folder is None or found.library_folder.startswith("/"), "library_folder must start with /"),
         (0 <= found.service_level <= 15, "service_level must be from 0 to 15"),
         (not isinstance(found.min_memlock_kib, int) or found.min_memlock_kib > 0, "min_memlock_kib must be above 0"),
+    ]
+    rules += [
+        (stated != (), f"firmware has an empty list for {board[:60]!r}") for board, stated in found.firmware.items()
     ]
     for key, pattern in (("modules", MODULE_NAME), ("users", USER_NAME), ("units", UNIT_NAME)):
         rules += [
@@ -143,15 +147,17 @@ def _rules(found: Expectation) -> list[tuple[bool, str]]:
                 port.pci is None or bool(re.fullmatch(PCI_ADDRESS, port.pci)),
                 f"{at}.pci must be a whole address in lower case, such as 0000:0c:00.0, not {port.pci!r}",
             ),
-            (names.index(port.name) == index, f"{at} lists {port.name} a second time"),
-            (not is_ignored(found, port.device, port.port), f"{at} expects {port.name}, which `ignore` also matches"),
+            (names.index(names[index]) == index, f"{at} lists {port.name} a second time"),
+            (port.count is None or port.is_pattern, f"{at}.count needs a pattern such as mlx5_[0-7] as its device"),
+            (port.firmware != (), f"{at}.firmware is an empty list"),
+            (not is_entry_ignored(found, port), f"{at} expects {port.name}, which `ignore` also matches"),
             (
                 not isinstance(port.address, str) or _is_address(port.address),
                 f"{at}.address must be true, false or an IP address, not {port.address!r}",
             ),
             *(
                 (value is None or value > 0, f"{at}.{key} must be above 0")
-                for key in ("port", "min_rate", "min_width", "mtu")
+                for key in ("port", "min_rate", "min_width", "mtu", "count")
                 for value in [getattr(port, key)]
             ),
             *((_is_pkey(key), f'{at}.pkeys must look like "0x8001", not {key!r}') for key in port.pkeys),
@@ -185,9 +191,14 @@ def _rules(found: Expectation) -> list[tuple[bool, str]]:
 
 def is_ignored(expectation: Expectation, device: str, port: Optional[int] = None) -> bool:
     """Tell whether a pattern in `ignore` matches a device or one of its ports."""
-    from fnmatch import fnmatchcase
-
     return any(fnmatchcase(name, pattern) for pattern in expectation.ignore for name in (device, f"{device}:{port}"))
+
+
+def is_entry_ignored(expectation: Expectation, entry: ExpectedPort) -> bool:
+    """Tell whether `ignore` leaves nothing of an entry in `ports`. Of a pattern, only the node can tell the rest."""
+    if entry.is_pattern:
+        return entry.device in expectation.ignore
+    return is_ignored(expectation, entry.device, entry.port)
 
 
 def parse(value: object, where: str) -> Expectation:
@@ -200,7 +211,7 @@ def parse(value: object, where: str) -> Expectation:
     if max(len(found.ports), len(found.interfaces), len(found.ignore)) > LONGEST_LIST:
         raise InputError(f"{where}: ports, interfaces and ignore may each have at most {LONGEST_LIST} entries")
     for pattern in found.ignore:
-        if len(pattern) > 255 or not _is_pattern(pattern):
+        if len(pattern) > 255 or not patterns.is_valid(pattern):
             raise InputError(f"{where}: ignore holds {pattern[:60]!r}, which is no pattern such as mlx5_[4-7]")
     for holds, complaint in _rules(found):
         if not holds:

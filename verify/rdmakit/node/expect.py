@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 from typing import Literal
 
 from ..base.frozen import replace
+from ..base.text import natural
 from ..checks.case import Case
 from ..checks.link import is_infiniband, netdev_of, rate_of
 from ..checks.pci import slot_limit
 from ..checks.stack import gpudirect
 from ..knowledge.drivers import CORE_MODULES, IPOIB_MODULE, STORAGE_MODULES
+from ..model import firmware
 from ..model.addressing import is_link_local, is_roce
-from ..model.expectation import Expectation, ExpectedPort
-from ..model.facts import Device, Port
+from ..model.expectation import Expectation, ExpectedPort, Firmware
+from ..model.facts import Device, Facts, Port
 
 
 def _address(case: Case, device: Device, port: Port) -> bool | None:
@@ -31,7 +34,49 @@ def _link_layer(device: Device, port: Port) -> Literal["InfiniBand", "Ethernet"]
     return "Ethernet" if port.link_layer == "Ethernet" else None
 
 
-def _port(case: Case, device: Device, port: Port, by_board: dict[str, str]) -> ExpectedPort:
+def _network(device: Device, port: Port) -> str:
+    """Return the kind of network that a port is on. Ports of different kinds share no rail."""
+    if device.iwarp:
+        return "iwarp"
+    if port.link_layer == "InfiniBand":
+        return "ib"
+    return "roce" if port.link_layer == "Ethernet" else device.provider or "rail"
+
+
+def rails(facts: Facts) -> dict[str, str]:
+    """Return a label for each port, such as `ib-0`, that its like on a like node gets too.
+
+    Names can differ between such nodes, and so can addresses and which ports are in use. So ports are numbered by
+    their place on the bus, the most numerous kind of adapter first, and an adapter without a link keeps its number.
+    """
+
+    def kind(device: Device, port: Port) -> tuple[object, ...]:
+        return _network(device, port), device.provider, device.model, device.virtual_function
+
+    def socket(device: Device, port: Port) -> tuple[object, ...]:
+        function = "" if device.soft or device.virtual_function else (device.pci or "").rpartition(".")[2]
+        return *kind(device, port), function, port.number
+
+    every = [(device, port) for device in facts.devices or () for port in device.ports]
+    cabled = {socket(device, port) for device, port in every if port.active}  # Many cards leave one of two empty.
+    placed = [(device, port) for device, port in every if socket(device, port) in cabled]
+    sizes = Counter(kind(device, port) for device, port in placed)
+
+    def place(pair: tuple[Device, Port]) -> tuple[bool, int, str, int]:
+        device, port = pair
+        where = natural(port.netdev or device.name) if device.soft else device.pci or natural(device.name)
+        return device.virtual_function, -sizes[kind(device, port)], where, port.number
+
+    labels: dict[str, str] = {}
+    taken: Counter[str] = Counter()
+    for device, port in sorted(placed, key=place):
+        network = _network(device, port)
+        labels[port.name] = f"{network}-{taken[network]}"
+        taken[network] += 1
+    return labels
+
+
+def _port(case: Case, device: Device, port: Port, by_board: Collection[str], rail: str) -> ExpectedPort:
     infiniband, netdev = is_infiniband(device, port), netdev_of(case, port)
     if netdev and netdev.down:
         netdev = None
@@ -54,10 +99,11 @@ def _port(case: Case, device: Device, port: Port, by_board: dict[str, str]) -> E
         netdev=port.netdev if named else None,
         address=_address(case, device, port),
         pkeys=tuple(dict.fromkeys(f"{key.value:#06x}" for key in port.pkeys or () if infiniband)),
+        rail=rail,
     )
 
 
-def _firmware(devices: list[Device]) -> dict[str, str]:
+def _firmware(devices: list[Device]) -> dict[str, Firmware]:
     """Return the firmware of each board on which all its adapters agree."""
     return {
         device.board_id: device.firmware
@@ -72,7 +118,8 @@ def derive(case: Case, spare: Collection[str] = ()) -> Expectation:
     """Return what a node's modules and its active ports show, but for those in `spare`."""
     active = [(device, port) for device, port in case.ports if port.active and port.name not in spare]
     by_board = _firmware([device for device, _ in active if not device.soft])
-    ports = tuple(_port(case, device, port, by_board) for device, port in active)
+    labels = rails(case.facts)
+    ports = tuple(_port(case, device, port, by_board, labels[port.name]) for device, port in active)
     ipoib = [IPOIB_MODULE] if any(port.link_layer == "InfiniBand" and port.mtu for port in ports) else []
     storage = [name for name in STORAGE_MODULES.values() if case.facts.module(name).at_boot]  # Not by a passing mount.
     modules = [name for name in (*CORE_MODULES, *ipoib, *storage) if case.facts.module(name).loaded]
@@ -83,7 +130,9 @@ def derive(case: Case, spare: Collection[str] = ()) -> Expectation:
 
 
 def _port_with_earlier(found: ExpectedPort, earlier: ExpectedPort) -> ExpectedPort:
-    found = replace(found, rail=earlier.rail, managed=earlier.managed, software=earlier.software)
+    found = replace(found, rail=earlier.rail or found.rail, managed=earlier.managed, software=earlier.software)
+    if earlier.firmware and not firmware.is_one_version(earlier.firmware):
+        found = replace(found, firmware=earlier.firmware)
     if earlier.netdev and found.netdev is None:
         found = replace(found, netdev=earlier.netdev, mtu=earlier.mtu)
     if earlier.netdev and earlier.netdev.startswith(f"{found.netdev}."):  # A VLAN or a P_Key child.
@@ -98,15 +147,27 @@ def successor(found: Expectation, earlier: ExpectedPort) -> ExpectedPort | None:
     return next(iter(named or placed), None)
 
 
-def with_earlier(found: Expectation, earlier: Expectation) -> Expectation:
-    """Return a derived expectation, completed with those keys of an earlier one that no node can show."""
-    former = {port.name: old for old in earlier.ports if (port := successor(found, old))}
+def with_earlier(found: Expectation, earlier: Expectation, case: Case) -> Expectation:
+    """Return a derived expectation, completed with those keys of an earlier one that no node can show.
+
+    Among those are patterns, which go on standing for their ports, and least versions and lists of firmware.
+    """
+    listed = replace(case, expectation=earlier).listed
+    named = {port.name for port in earlier.ports}
+    former = {port.name: old for old in listed.ports if (port := successor(found, old))}
+    ranges = {board: stated for board, stated in earlier.firmware.items() if not firmware.is_one_version(stated)}
+    in_range = {device.name for device in case.devices if device.board_id in ranges}
+    ports = [port for port in earlier.ports if port.is_pattern]
+    for derived in found.ports:
+        port = replace(derived, firmware=None) if derived.device in in_range else derived
+        if port.name not in former:
+            ports.append(port)
+        elif former[port.name].name in named:
+            ports.append(_port_with_earlier(port, former[port.name]))
     return replace(
         earlier,
-        ports=tuple(
-            _port_with_earlier(port, former[port.name]) if port.name in former else port for port in found.ports
-        ),
+        ports=tuple(ports),
         modules=tuple(dict.fromkeys((*found.modules, *earlier.modules))),
-        firmware={**earlier.firmware, **found.firmware},
+        firmware={**earlier.firmware, **found.firmware, **ranges},
         gpudirect=found.gpudirect or earlier.gpudirect,
     )

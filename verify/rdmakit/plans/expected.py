@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..base.frozen import replace
-from ..model.expectation import Expectation, ExpectedInterface, ExpectedPort, is_ignored
+from ..model.expectation import Expectation, ExpectedInterface, ExpectedPort, is_entry_ignored, is_ignored
 from ..model.facts import UNLIMITED
 from .kernel import wanted_modules
 from .settings import Settings
@@ -35,9 +35,7 @@ def with_inventory(own: Expectation, settings: Settings) -> Expectation:
     ports += [port for name, port in software.items() if name not in listed and not is_ignored(found, name, 1)]
     return replace(
         found,
-        ports=tuple(
-            _with_interface(port, interfaces) for port in ports if not is_ignored(found, port.device, port.port)
-        ),
+        ports=tuple(_with_interface(port, interfaces) for port in ports if not is_entry_ignored(found, port)),
         interfaces=tuple(interfaces.values()),
         modules=tuple(dict.fromkeys((*own.modules, *found.modules))),
         units=tuple(dict.fromkeys((*own.units, *found.units))),
