@@ -1,12 +1,20 @@
-"""Every fault gets its one root cause, and every repairable one is mended. Two faults run at once, one on each node."""
+"""Every fault gets its one root cause. One that can be repaired is mended by its printed commands, and by `site`.
+
+Two faults run at once, one on each node.
+"""
 
 import json
+import shlex
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
-from support.faults import FAULTS, PRELUDE
+from support.faults import FAULTS, PRELUDE, printed_commands
 from support.lab import ROOT, Play, Report
+
+from rdmakit.model.result_file import from_document
+from rdmakit.output.text import as_text
 
 pytestmark = pytest.mark.slow
 
@@ -21,6 +29,8 @@ STOCK_TOOLS = {
 class Trial:
     report: Report
     stock: dict
+    typing: subprocess.CompletedProcess | None = None
+    after_typing: Report | None = None
     repair: Play | None = None
     after: Report | None = None
     afterwards: int = 0
@@ -44,7 +54,19 @@ def try_out(lab, node, fault):
         report,
         {name: stock_verdict(lab, node, fault, script) for name, script in STOCK_TOOLS.items() if fault.catalogue},
     )
+    if fault.tags or fault.typed:
+        lines = printed_commands(as_text(from_document(report.document)))
+        script = "\n".join([*lines, *lines, PRELUDE, f"{{ {fault.afterwards}; }} || exit 99"])
+        trial.typing = lab.ssh(node, f"sh -exc {shlex.quote(script)} 2>&1")
+        trial.after_typing = lab.check(node, *fault.arguments, "--wait", "20")
+    return trial
+
+
+def repair(lab, node, fault, typed):
+    """Go on with a trial, on a node that is as it was before the fault."""
+    trial = typed.result()
     if fault.tags:
+        lab.sh(node, PRELUDE + fault.injection)
         trial.repair = lab.play("site", "--limit", node, "--tags", fault.tags, variables=fault.variables)
         trial.after = lab.check(node, *fault.arguments)
         trial.afterwards = lab.ssh(node, PRELUDE + fault.afterwards).returncode
@@ -74,14 +96,19 @@ def trial(fault, trials, request):
         selected = [item.callspec.params["fault"] for item in request.session.items if item.path == request.path]
         waiting = [other for other in selected if other.name not in trials and other is not fault]
         partner = sorted(waiting, key=lambda other: bool(other.tags) != bool(fault.tags))[:1]
+        pair = dict(zip(("n1", "n2"), (fault, *partner), strict=False))
         with ThreadPoolExecutor(2) as pool:
-            for node, one in zip(("n1", "n2"), (fault, *partner), strict=False):
-                trials[one.name] = pool.submit(try_out, lab, node, one)
+            typed = {node: pool.submit(try_out, lab, node, one) for node, one in pair.items()}
+        if any(one.tags for one in pair.values()):
+            lab("restore", "installed")
+        with ThreadPoolExecutor(2) as pool:
+            for node, one in pair.items():
+                trials[one.name] = pool.submit(repair, lab, node, one, typed[node])
     return trials[fault.name].result()
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
-def test_check_names_exactly_the_root_cause_and_site_mends_it(fault, trial):
+def test_check_names_exactly_the_root_cause_and_both_its_commands_and_site_mend_it(fault, trial):
     report = trial.report
     assert (report.code, report.checks("fail")) == (int(bool(fault.causes)), sorted(fault.causes)), report
     for finding in report.having("fail"):
@@ -92,6 +119,12 @@ def test_check_names_exactly_the_root_cause_and_site_mends_it(fault, trial):
     if fault.causes or fault.tags:
         carried = {finding.get("repair_tag") for finding in report.having("fail" if fault.causes else "warn")}
         assert ",".join(sorted(filter(None, carried))) == fault.tags, report
+    if fault.tags or fault.typed:
+        assert any("commands" in finding for finding in report.document["findings"]), report
+        assert all("commands" in finding for finding in report.having("fail")), report
+        assert trial.typing.returncode == 0, trial.typing.stdout
+        left = [finding for finding in trial.after_typing.document["findings"] if "commands" in finding]
+        assert (trial.after_typing.code, left) == (0, []), f"{trial.after_typing}\n{trial.typing.stdout}"
     if fault.tags:
         trial.repair.succeeded()
         assert (trial.after.code, trial.afterwards) == (0, 0), f"{trial.after}\n{trial.repair.output}"

@@ -115,6 +115,8 @@ def test_multicast_by_a_route_without_rdma_is_told_which_address_to_bind(install
         assert "eth0" in causes["route-no-rdma"]["evidence"]
         assert "192.168.77.1" in causes["route-no-rdma"]["fix"]
         assert "reserved" in said
+    assert installed.check("n1", "--strict").code == 0
+    installed.sh("n1", PRELUDE + """expect '{"multicast": true}'""")
     report = installed.check()
     assert (report.code, report.checks("warn")) == (0, ["address.multicast"])
     assert "mckey -b 192.168.77.1" in report.having("warn")[0]["fix"]

@@ -28,6 +28,7 @@ from .nodes import LIB, card, facts, infiniband, module, netdev, node_file, roce
 
 SLOTS = ("0000:3b:00.0", "0000:5e:00.0")
 BAN = Line("/etc/modprobe.d/site.conf", 3, "install ib_core /bin/false")
+BLACKLIST = Line("/etc/modprobe.d/site.conf", 4, "blacklist rdma_ucm")
 
 
 def healthy():
@@ -131,6 +132,10 @@ FAULTS = {
         _facts(devices=(), pci=tuple(card(slot, driver="") for slot in SLOTS)),
         _modules("mlx5_core", **_UNLOADED, overrides=(BAN,)),
     ),
+    "a driver is not loaded": _all(_facts(devices=()), _modules("mlx5_ib", **_UNLOADED)),
+    "a software device is gone": _expect(ports=(ExpectedPort("rxe0", netdev="eth1", software="rxe"),)),
+    "a module is blacklisted": _all(_untried, _modules("rdma_ucm", **_UNLOADED, blacklists=(BLACKLIST,))),
+    "two interfaces share a subnet": _facts(network=Network((netdev(), netdev("eth2", "10.0.0.2")), "eth1")),
     "one line bans two modules": _all(
         _untried,
         _modules("ib_core", **_UNLOADED, overrides=(BAN,)),

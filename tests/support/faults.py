@@ -3,6 +3,7 @@
 `catalogue` marks the published set that the score in the docs is about. The others are further faults of the same kinds.
 """
 
+import re
 from dataclasses import dataclass, field
 
 PRELUDE = """
@@ -10,7 +11,9 @@ L=$(dirname $(realpath $(ldconfig -p | awk '/libibverbs.so.1 /{print $NF; exit}'
 drop() { nft "add table inet f; add chain inet f c { type filter hook ${2:-input} priority 0; }; add rule inet f c $1 drop"; }
 unit() { printf '%s\\n' '[Service]' 'ExecStart=/bin/sleep 9999' "$@" >/etc/systemd/system/job.service; systemctl daemon-reload; }
 expect() { python3 -c 'import json,sys; p="/etc/rdmakit/expect.json"; e=json.load(open(p)); e.update(json.loads(sys.argv[1])); json.dump(e,open(p,"w"))' "$1"; }
-second() { ip link add d0 type dummy; ip addr add $1 dev d0; ip link set d0 up; rdma link add rxe1 type rxe netdev d0; }
+second() { rail 0 $1; }
+rail() { ip link add d$1 type dummy; ip addr add $2 dev d$1; ip link set d$1 up; rdma link add rxe$(($1 + 1)) type rxe netdev d$1; }
+leaves() { ip route get 192.168.77.200 from $1 | grep -w "dev $2"; }
 OWN=$(ip -o -4 addr show eth1 | awk '{print $4}')
 """
 USER, UNIT = ("--user", "u"), ("--unit", "job")
@@ -30,8 +33,14 @@ class Fault:
     wrapper: str = ""  # What the commands run under.
     variables: dict = field(default_factory=dict)
     mentions: str = ""  # Words in any finding.
-    afterwards: str = "true"  # Must succeed after the repair.
+    afterwards: str = "true"  # Must succeed after the repair, and after the commands.
+    typed: bool = False  # Its commands must mend it, although `site` does not.
     catalogue: bool = False
+
+
+def printed_commands(text):
+    """Return the commands in a result's text, in the order in which it shows them."""
+    return [line[9:] for block in re.findall(r"(?m)^  run .*\n((?: {9}.*\n?)+)", text) for line in block.splitlines()]
 
 
 def listed(*arguments, **options):
@@ -127,10 +136,10 @@ FAULTS = [
         UNIT,
         variables=NAMED_UNIT,
     ),
-    listed("link down", "ip link set eth1 down", {"port.state": "ip link set eth1 up"}),
+    listed("link down", "ip link set eth1 down", {"port.state": "ip link set dev eth1 up"}, typed=True),
     listed(
         "address gone",
-        """ip -4 addr flush dev eth1; expect '{"ports": [{"device": "rxe0", "netdev": "eth1", "address": true, "managed": true}]}'""",
+        """ip -4 addr flush dev eth1; expect '{"ports": [{"device": "rxe0", "netdev": "eth1", "address": "'$OWN'", "managed": true}]}'""",
         {"address.ip": "eth1 lacks"},
         "network",
         variables=MANAGED_ADDRESS,
@@ -168,8 +177,23 @@ FAULTS = [
         "ip addr add 192.168.78.1/24 dev eth1; ip addr del $OWN dev eth1",
         mentions="use GID index 2",
     ),
-    listed("a second device on the same subnet", "second 192.168.77.99/24", mentions="shares the subnet"),
+    listed("a second device on the same subnet", "second 192.168.77.99/24", mentions="shares the subnet", typed=True),
     listed("default route on a plain interface", "ip route add default dev eth0", mentions="error -19"),
+    Fault(
+        "four rails on one subnet",
+        "for n in 0 1 2; do rail $n 192.168.77.9$n/24; done",
+        arguments=("--level", "quick"),
+        mentions="shares the subnet",
+        afterwards="leaves ${OWN%/*} eth1 && leaves 192.168.77.90 d0 && leaves 192.168.77.91 d1 && leaves 192.168.77.92 d2",
+        typed=True,
+    ),
+    Fault(
+        "expected multicast by a plain interface",
+        """ip route add default dev eth0; expect '{"multicast": true}'""",
+        mentions="error -19",
+        afterwards="ip route get 239.1.1.1 | grep -w eth1",
+        typed=True,
+    ),
     Fault(
         "a dependency forbidden",
         "echo 'install rdma-cm /bin/true' >/etc/modprobe.d/y.conf; rmmod $(ls /sys/module/rdma_cm/holders) rdma_cm",

@@ -2,16 +2,11 @@
 
 import json
 import os
-import subprocess
 
 import pytest
 from support.captures import write
-from support.nodes import LIB, facts, having, judge, roce
 
 from rdmakit.actions.originals import Originals
-from rdmakit.base.frozen import replace
-from rdmakit.checks import library
-from rdmakit.model.facts import Library, SharedObject
 
 
 def described(path):
@@ -75,15 +70,3 @@ def test_the_quarantine_of_the_first_release_is_put_back(tmp_path, originals):
     path, folder = tmp_path / "usr/local/lib/libibverbs.so.1", "quarantine/20260101T000000-x"
     write(tmp_path, {f"{folder}{path}": "old", f"{folder}/moves.jsonl": json.dumps([str(path), ""]) + "\n"})
     assert (originals.put_back(), path.read_text()) == ([], "old")
-
-
-def test_the_printed_move_into_the_quarantine_overwrites_no_earlier_copy(tmp_path, monkeypatch):
-    monkeypatch.setattr(library, "QUARANTINE", str(tmp_path / "quarantine"))
-    shadow, node = tmp_path / "libibverbs.so.1", facts(roce())
-    copies = (SharedObject(str(shadow), "is empty"), SharedObject(f"{LIB}/libibverbs.so.1", load_error=""))
-    libraries = (Library("libibverbs", copies), *node.userspace.libraries[1:])
-    (failure,) = having(judge(replace(node, userspace=replace(node.userspace, libraries=libraries))), "fail")
-    for text in ("first", "second"):
-        shadow.write_text(text)
-        subprocess.run(["sh", "-c", failure.fix.removesuffix(" && ldconfig")], check=True)
-    assert sorted(path.read_text() for path in tmp_path.glob("quarantine/*/*")) == ["first", "second"]

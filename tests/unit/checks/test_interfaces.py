@@ -48,10 +48,11 @@ def test_each_fault_of_an_interface_is_one_finding(ports, gids, changes, checks)
     ids=str,
 )
 def test_a_child_for_a_partition_is_confirmed(ports, changes, checks):
+    tag = "" if changes == {"state": "lowerlayerdown"} else "network"  # Only the subnet manager can let it join.
     keys = {"infiniband": True, "mtu": 65520, "mode": "connected", **(changes or {})}
     children = [] if changes is None else [netdev("ib0.8001", "10.1.0.1", **keys)]
     found = facts(infiniband(netdev="ib0"), network=Network((netdev("ib0", addresses=()), *children), ""))
-    assert failures(found, {"ports": ports, "interfaces": [CHILD]}) == [(name, "network") for name in checks]
+    assert failures(found, {"ports": ports, "interfaces": [CHILD]}) == [(name, tag) for name in checks]
 
 
 def test_the_port_beneath_a_vlan_of_any_name_is_judged_in_full(tmp_path):

@@ -94,15 +94,18 @@ def test_a_named_cap_is_lifted_for_one_user_and_by_site_only_for_an_expected_one
     assert (stranger.repair_tag, expected.repair_tag) == ("", "limits")
 
 
-@pytest.mark.parametrize("text", ["", "* - memlock 64", "* - memlock unlimited\n@hpc hard memlock 64"])
-def test_the_printed_fix_works_and_keeps_what_the_site_wrote(tmp_path, text):
+@pytest.mark.parametrize(
+    "text",
+    ["", "* - memlock 64", "* - memlock unlimited\n@hpc hard memlock 64", "* - memlock unlimited\n* - memlock 64"],
+)
+def test_the_printed_commands_work_and_keep_what_the_site_wrote(tmp_path, text):
     def node_now():
         return facts(roce(), limits=read(tmp_path, ""), accounts=(ANNA,))
 
     site = {f"etc/security/limits.d/{name}": f"{text}\n" for name in ("memlock.conf", "zzzzz-memlock.conf")}
     write(tmp_path, site)
-    fix = only(judge(node_now()), "fail").fix
-    subprocess.run(["sh", "-ec", fix.replace("/etc/", f"{tmp_path}/etc/")], check=True)
+    script = "\n".join(only(judge(node_now()), "fail").commands * 2)
+    subprocess.run(["sh", "-ec", script.replace("/etc/", f"{tmp_path}/etc/")], check=True)
     assert not having(judge(node_now()), "fail")
     assert all((tmp_path / name).read_text().startswith(before) for name, before in site.items())
     if "@hpc" in text:
@@ -123,7 +126,26 @@ def test_rules_that_sshd_never_applies_do_not_count(tmp_path):
 
 def test_a_unit_that_still_runs_with_its_old_limit_is_not_ready():
     unit = Unit("slurmd.service", True, UNLIMITED, 77, 8192)
-    assert "prlimit --pid 77" in only(judge(facts(roce(), units=(unit,)), {"units": ["slurmd"]}), "fail").fix
+    failure = only(judge(facts(roce(), units=(unit,)), {"units": ["slurmd"]}), "fail")
+    assert failure.commands == ("prlimit --pid 77 --memlock=unlimited",)
+
+
+@pytest.mark.parametrize(("mib", "status"), [(64, "fail"), (512, "fail"), (1176, "fail"), (2048, "pass")])
+def test_a_limit_must_hold_what_nccl_registers_unless_a_lower_one_is_expected(tmp_path, mib, status):
+    def statuses(found, expect=None):
+        return {one.status for one in judge(found, expect).findings if one.check == "limits.memlock"}
+
+    login = facts(roce(), limits=read(tmp_path, f"* - memlock {mib << 10}"))
+    daemon = facts(roce(), starters=(Unit("slurmd.service", True, mib << 10),))
+    container = facts(roce(), limits=replace(login.limits, own=mib << 10, exempt=False))
+    for found in (login, daemon, container):
+        assert statuses(found) | {"pass"} == {status, "pass"}
+        assert statuses(found, {"min_memlock_kib": 65536}) == {"pass"}
+
+
+def test_a_hard_limit_alone_lowers_what_a_login_inherits(tmp_path):
+    found = facts(roce(), limits=replace(read(tmp_path, "* hard memlock 131072"), inherited=UNLIMITED))
+    assert "128 MiB" in only(judge(found), "fail").observed
 
 
 def waived(expires, level="passive"):

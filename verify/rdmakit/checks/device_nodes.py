@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from shlex import quote
 
 from ..base.frozen import replace
-from ..model.facts import DeviceNode
+from ..model.facts import Device, DeviceNode
 from ..model.findings import Finding
-from . import labels
+from . import labels, remedies
 from .case import Case
 from .module import where
 from .registry import check
 
 _DEVICE_SETTINGS = ("DevicePolicy", "DeviceAllow", "InaccessiblePaths", "TemporaryFileSystem", "RootDirectory")
 _SHARED_MODE, _ROOT_MODE = "666", "600"
+_FOLDER = "/dev/infiniband"
 
 
 def _sandboxed(case: Case, subject: str, node: DeviceNode) -> Finding:
@@ -32,15 +33,49 @@ def _sandboxed(case: Case, subject: str, node: DeviceNode) -> Finding:
     )
 
 
-def mknod_command(node: DeviceNode, mode: str = _ROOT_MODE) -> str:
-    return f"mkdir -p /dev/infiniband && mknod -m {mode} {quote(node.path)} c {(node.number or '').replace(':', ' ')}"
+def _numbers(node: DeviceNode) -> str:
+    return " ".join(map(quote, (node.number or "").split(":")))
+
+
+def mknod_command(node: DeviceNode) -> str:
+    return f"mkdir -p /dev/infiniband && mknod -m {_ROOT_MODE} {quote(node.path)} c {_numbers(node)}"
+
+
+def _chmod(mode: str, path: str) -> str:
+    """What has an owner or a group was closed on purpose, and a user who is shut out cannot see that."""
+    return f"find {quote(path)} -maxdepth 0 -uid 0 -gid 0 -exec chmod {mode} {{}} +"
+
+
+def _shared_nodes(case: Case) -> list[DeviceNode]:
+    nodes = (case.facts.cm_node, *(device.uverbs for device in case.facts.devices or ()))
+    return [node for node in nodes if node and node.number]
+
+
+def _private_nodes(case: Case) -> list[DeviceNode]:
+    ports = [port for device in case.facts.devices or () for port in device.ports]
+    return [node for port in ports for node in (port.umad, port.issm) if node and node.number]
+
+
+def _remaking(case: Case, node: DeviceNode, mode: str) -> tuple[str, ...]:
+    """Make a node with the access that the site means it to have: by udev's rules, or else as its siblings have it."""
+    path, commands = quote(node.path), [f"mkdir -p -m 755 {_FOLDER}"]
+    if node.found == "not a device":
+        mkdir, move = remedies.set_aside(node.path)
+        commands += [mkdir, f"[ -c {path} ] || {{ {move}; }}"]
+    elif node.found != "missing":
+        commands.append(f"rm -f {path}")
+    siblings = _shared_nodes(case) if mode == _SHARED_MODE else _private_nodes(case)
+    like = next((one for one in siblings if one.found == one.number and (one.owner or one.group)), None)
+    access = [f"udevadm trigger --action=add --name-match={path}", "udevadm settle"]
+    if node.rule:
+        mode = _ROOT_MODE
+    elif like:
+        mode, access = f"{like.mode:o}", [f"chown {like.owner}:{like.group} {path}"]
+    return (*commands, f"[ -e {path} ] || mknod -m {mode} {path} c {_numbers(node)}", *access)
 
 
 def _node_fault(case: Case, subject: str, node: DeviceNode, mode: str) -> Finding | None:
     """Return what keeps this process from opening a node, if anything does."""
-    path, make = quote(node.path), mknod_command(node, mode)
-    if node.rule:  # The site's rule then gives it its owner and mode.
-        make = f"{mknod_command(node)} && udevadm trigger --action=add --name-match={path}"
     if case.unit and (node.found == "missing" or node.error == "EPERM"):
         return _sandboxed(case, subject, node)
     if case.facts.system.private_dev and (node.found == "missing" or node.error == "EPERM"):
@@ -50,12 +85,18 @@ def _node_fault(case: Case, subject: str, node: DeviceNode, mode: str) -> Findin
             subject,
             observed=f"{node.path} is {'missing' if node.found == 'missing' else 'forbidden'}",
             cause=cause,
-            fix=f"hand it {node.path}, as with --device {path}",
+            fix=f"hand it {node.path}, as with --device {quote(node.path)}",
         )
     if node.found == "missing":
         cause = f"The device node {node.path} is gone, and udev does not make it again."
         return Finding(
-            "fail", subject, observed=f"{node.path} does not exist", cause=cause, fix=make, repair_tag="limits"
+            "fail",
+            subject,
+            observed=f"{node.path} does not exist",
+            cause=cause,
+            fix="make it again",
+            commands=_remaking(case, node, mode),
+            repair_tag="limits",
         )
     if node.found != node.number:
         cause = f"{node.path} is a stale device node, with no driver or the wrong one behind it."
@@ -64,7 +105,8 @@ def _node_fault(case: Case, subject: str, node: DeviceNode, mode: str) -> Findin
             subject,
             observed=f"{node.path} is {node.found}; the kernel's number is {node.number}",
             cause=cause,
-            fix=f"rm {path} && {make}",
+            fix="replace it",
+            commands=_remaking(case, node, mode),
             repair_tag="limits",
         )
     if node.error == "EACCES" and mode == _SHARED_MODE:
@@ -105,7 +147,8 @@ def _closed(subject: str, node: DeviceNode, whom: str) -> Finding:
         subject,
         observed=observed,
         cause=f"File permissions close {node.path} to {whom}.",
-        fix=f"chmod 755 /dev/infiniband && chmod 666 {quote(node.path)}",
+        fix="open it to all users, as the kernel makes it",
+        commands=(_chmod("755", _FOLDER), _chmod(_SHARED_MODE, node.path)),
         repair_tag="limits",
     )
 
@@ -120,13 +163,27 @@ def _node(case: Case, subject: str, node: DeviceNode | None, mode: str = _SHARED
     return _node_fault(case, subject, node, mode) or Finding("pass", subject, node.path)
 
 
+def _for_those_it_hides(case: Case, device: Device) -> Iterator[str]:
+    """Yield the commands for the nodes whose findings are blocked by that of a device's uverbs node."""
+    hidden = []
+    if case.workload or not _folder_exists(case):
+        hidden.append((case.facts.cm_node, _SHARED_MODE))
+    if not _folder_exists(case):
+        hidden += [(node, _ROOT_MODE) for port in device.ports for node in (port.umad, port.issm)]
+    for node, mode in hidden:
+        yield from _node(case, "", node, mode).commands[1:]  # The first is for the folder.
+
+
 @check("device.node", per_workload=True, awaited=True)
 def uverbs_node(case: Case) -> Iterator[Finding]:
     """Each device's uverbs node exists, has the kernel's number, and opens."""
     for device in case.devices:
         needs = (labels.module("ib_uverbs"), labels.NAMESPACE, labels.device(device.name))
+        finding = _node(case, device.name, device.uverbs)
+        if finding.commands:
+            finding = replace(finding, commands=(*finding.commands, *_for_those_it_hides(case, device)))
         yield replace(
-            _node(case, device.name, device.uverbs),
+            finding,
             needs=needs,
             breaks=(labels.device_node(device.name),),
             owner=device.name,
@@ -138,15 +195,7 @@ def _fate(node: DeviceNode) -> tuple[bool, str | None]:
 
 
 def _folder_exists(case: Case) -> bool:
-    nodes = [
-        case.facts.cm_node,
-        *(
-            node
-            for device in case.facts.devices or ()
-            for node in (device.uverbs, *(port.umad for port in device.ports))
-        ),
-    ]
-    return any(node and node.found != "missing" for node in nodes)
+    return any(node.found != "missing" for node in (*_shared_nodes(case), *_private_nodes(case)))
 
 
 @check("device.cm", per_workload=True, awaited=True)
@@ -218,7 +267,8 @@ def access(case: Case) -> Iterator[Finding]:
                 subject,
                 observed=observed,
                 cause=cause,
-                fix="chmod 755 /dev/infiniband",
+                fix="open the folder to all users",
+                commands=(_chmod("755", _FOLDER),),
                 repair_tag="limits",
                 needs=(labels.DEVICE_FOLDER,),
                 breaks=(labels.DEVICE_FOLDER,),

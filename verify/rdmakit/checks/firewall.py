@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from shlex import join
+from shlex import join, quote
 
 from ..base.frozen import frozen, replace
 from ..model.facts import FirewallChain, FirewallRule, FirewallTest
@@ -197,6 +197,19 @@ def openings(all_chains: tuple[FirewallChain, ...], netdev: str, address: str) -
     return found + [one for one in to_groups if (one.table, one.chain) in closed]
 
 
+def rich_rule(opening: Opening) -> str:
+    """Return an opening in firewalld's words. It lets nobody else change its table."""
+    return f"rule family=ipv4 source address={opening.peers} port port={ROCE_PORT} protocol=udp accept"
+
+
+def _typed(opening: Opening) -> str:
+    """A second run adds the rule again, which does no harm. The same rule further down would prove nothing."""
+    if opening.table != FIREWALLD:
+        return join(opening.command)
+    zone = f"firewall-cmd --get-zone-of-interface={quote(opening.netdev)} || firewall-cmd --get-default-zone"
+    return f'firewall-cmd --zone="$({zone})" --add-rich-rule={quote(rich_rule(opening))}'
+
+
 def _finding(
     subject: str, netdev: str, ways: list[Opening], certain: bool, chain: FirewallChain, rule: FirewallRule | None
 ) -> Finding:
@@ -210,7 +223,9 @@ def _finding(
         subject,
         observed=f"dropped by {what}",
         cause=cause,
-        fix=" && ".join(join(way.command) for way in ways) or f"let the peers that need RoCE past {what}",
+        fix=f"let the peers that need RoCE past {what}",
+        commands=tuple(dict.fromkeys(map(_typed, ways))),
+        until_reboot=bool(ways),
         repair_tag="network" if ways else "",
         breaks=(labels.firewall(subject),) if certain else (),
         owner=subject,

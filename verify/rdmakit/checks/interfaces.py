@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from shlex import quote
 
+from ..base.errors import nearest
 from ..base.frozen import replace
 from ..model.addressing import gid_address
 from ..model.expectation import ExpectedInterface
 from ..model.facts import Netdev, Port
 from ..model.findings import Finding, Label
-from . import labels
+from . import labels, remedies
 from .case import Case
 from .signs import carries
 
@@ -23,12 +25,13 @@ def same_address(first: str, second: str) -> bool:
     return one == other if "/" in first and "/" in second else one.ip == other.ip
 
 
-def wrong_mtu(subject: str, netdev: Netdev, wanted: int, *, infiniband: bool) -> Finding:
+def wrong_mtu(case: Case, subject: str, netdev: Netdev, wanted: int, *, infiniband: bool) -> Finding:
     cause = f"{netdev.name} should have MTU {wanted}."
     if infiniband:
         cause += " In datagram mode the partition's MTU, less 4, is the most that it can have."
-    fix = f"ip link set {quote(netdev.name)} mtu {wanted}"
-    return Finding("fail", subject, observed=f"{netdev.name} has MTU {netdev.mtu}", cause=cause, fix=fix)
+    fix = "set the MTU, which may reset the link"
+    finding = Finding("fail", subject, observed=f"{netdev.name} has MTU {netdev.mtu}", cause=cause, fix=fix)
+    return remedies.for_interface(case, finding, netdev.name)
 
 
 def _wanted(case: Case) -> Iterator[tuple[ExpectedInterface, Netdev | None, list[Port]]]:
@@ -49,7 +52,7 @@ def _about(finding: Finding, ports: list[Port], *needs: Label) -> Finding:
         needs += (labels.ADAPTERS, labels.DEVICES)
     if not any(port.link_layer == "Ethernet" for port in ports):
         needs += (labels.module("ib_ipoib"),)
-    return replace(finding, needs=(labels.NAMESPACE, *needs), repair_tag="network" if finding.status == "fail" else "")
+    return replace(finding, needs=(labels.NAMESPACE, *needs), repair_tag="network" if finding.commands else "")
 
 
 def modes(case: Case) -> Iterator[Finding]:
@@ -60,11 +63,12 @@ def modes(case: Case) -> Iterator[Finding]:
             finding = Finding("unknown", wanted.name, "its IPoIB mode cannot be read")
         else:
             cause = f"{wanted.name} should be in {wanted.mode} mode."
-            fix = f"echo {wanted.mode} > {quote(f'/sys/class/net/{wanted.name}/mode')}"
+            fix = "set the mode, which drops the interface's connections for a moment"
             observed = f"{wanted.name} is in {netdev.mode} mode"
             finding = Finding(
                 "fail", wanted.name, observed=observed, cause=cause, fix=fix, breaks=(labels.ipoib_mode(wanted.name),)
             )
+            finding = remedies.for_interface(case, finding, wanted.name)
         yield _about(replace(finding, effect="spares-jobs"), ports)
 
 
@@ -78,7 +82,7 @@ def mtus(case: Case) -> Iterator[Finding]:
         elif netdev.mtu == wanted.mtu:
             finding = Finding("pass", wanted.name, f"{wanted.name} has MTU {netdev.mtu}")
         else:
-            finding = wrong_mtu(wanted.name, netdev, wanted.mtu, infiniband=netdev.infiniband)
+            finding = wrong_mtu(case, wanted.name, netdev, wanted.mtu, infiniband=netdev.infiniband)
         finding = replace(finding, effect="stops-jobs" if roce else "spares-jobs")
         yield _about(finding, ports, labels.mtu(wanted.name), labels.ipoib_mode(wanted.name))
 
@@ -93,18 +97,30 @@ def _held(netdev: Netdev, ports: list[Port]) -> list[str] | None:
     return list(dict.fromkeys(map(gid_address, gids))) or None
 
 
+def _absent(case: Case, wanted: ExpectedInterface) -> Finding:
+    cause = f"The expected interface {wanted.name} does not exist."
+    finding = Finding("fail", wanted.name, observed=f"there is no interface {wanted.name}", cause=cause)
+    child = re.fullmatch(r"(.+)\.([89a-f][0-9a-f]{3})", wanted.name)
+    if child is None or case.facts.network.netdev(child[1]) is None:
+        near = nearest(wanted.name, [netdev.name for netdev in case.facts.network.netdevs])
+        fix = f"did you mean {near!r}?" if near else "compare the name with those that `ip link` shows"
+        return replace(finding, fix=fix)
+    name = quote(wanted.name)
+    add = f"ip link add link {quote(child[1])} name {name} type ipoib pkey 0x{child[2]}"
+    commands = (f"[ -e /sys/class/net/{name} ] || {add}", *remedies.set_up(Netdev(wanted.name, up=False), wanted))
+    return replace(finding, fix="make the partition's interface", commands=commands, until_reboot=True)
+
+
 def _address(case: Case, wanted: ExpectedInterface, netdev: Netdev | None, ports: list[Port]) -> Finding:
     name = quote(wanted.name)
     if netdev is None and case.captured:
         return Finding("unknown", wanted.name, "the capture does not hold this interface")
     if netdev is None:
-        cause = f"The expected interface {wanted.name} does not exist."
-        return Finding("fail", wanted.name, observed=f"there is no interface {wanted.name}", cause=cause, fix="ip link")
+        return _absent(case, wanted)
     if netdev.up is False:
         cause = f"The expected interface {wanted.name} is set down."
-        return Finding(
-            "fail", wanted.name, observed=f"{wanted.name} is down", cause=cause, fix=f"ip link set {name} up"
-        )
+        finding = Finding("fail", wanted.name, observed=f"{wanted.name} is down", cause=cause, fix="set it up")
+        return remedies.for_interface(case, finding, wanted.name)
     if netdev.down:
         cause = f"{wanted.name} has no carrier" + (
             ", so it has not joined its partition." if netdev.infiniband else "."
@@ -123,9 +139,8 @@ def _address(case: Case, wanted: ExpectedInterface, netdev: Netdev | None, ports
     if any(same_address(address, wanted.address) for address in held):
         return Finding("pass", wanted.name, observed)
     cause = f"{wanted.name} lacks the address {wanted.address}."
-    return Finding(
-        "fail", wanted.name, observed=observed, cause=cause, fix=f"ip addr add {quote(wanted.address)} dev {name}"
-    )
+    finding = Finding("fail", wanted.name, observed=observed, cause=cause, fix="add the address")
+    return remedies.for_interface(case, finding, wanted.name)
 
 
 def addresses(case: Case) -> Iterator[Finding]:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from shlex import quote
 
 from ..base.frozen import replace
-from ..knowledge.paths import QUARANTINE
 from ..model.facts import Library, MisplacedFile, SharedObject, Userspace, VerbsBuild
 from ..model.findings import Finding
-from . import labels
+from . import labels, remedies
 from .case import Case
 from .registry import check
 
@@ -68,15 +67,14 @@ def _shadowed(library: Library, harm: str) -> Finding:
             cause=cause,
             fix=f"take it out of {library.forced_by}",
         )
-    dated = f'"$(mktemp -d {QUARANTINE}/$(date +%Y%m%dT%H%M%S)-XXXXXX)"'
-    fix = f"mkdir -p {QUARANTINE} && mv {quote(picked)}* {dated} && ldconfig"
-    return Finding(
-        "fail",
-        library.name,
-        observed=f"the loader picks {picked}: {harm}",
-        cause=cause,
-        fix=fix,
-        repair_tag="userspace" if picked.startswith("/usr/") else "",
+    finding = Finding("fail", library.name, observed=f"the loader picks {picked}: {harm}", cause=cause)
+    if not picked.startswith("/usr/"):  # It may be an application's own.
+        return replace(finding, fix=f"take {folder_of(picked)} out of the loader's path, and run ldconfig")
+    return replace(
+        finding,
+        fix="move that copy aside",
+        commands=(*remedies.set_aside(f"{folder_of(picked)}/{library.name}.so", endings="*"), "ldconfig"),
+        repair_tag="userspace",
     )
 
 
@@ -95,25 +93,30 @@ def is_misplaced(case: Case, name: str) -> bool:
 def _missing(case: Case, userspace: Userspace, name: str) -> Finding:
     strays = _misplaced_copies(userspace, name)
     if not strays:
-        fix = case.install_command(name, again=True)
-        return Finding(
+        finding = Finding(
             "fail",
             name,
             observed=f"the loader finds no {name}",
             cause=f"The library {name} is not installed, or its link is gone.",
-            fix=fix,
             repair_tag="userspace",
             parts=(name,),
         )
+        return remedies.from_package(case, finding, name, maybe_absent=True)
     folder = folder_of(strays[0].path)
     cause = f"The library {name} was put into {folder}, a plugin folder or other place where the loader does not look."
-    fix = f"mv -n {quote(folder)}/{name}.so* {quote(userspace.system_folder)}/ && ldconfig"
+    moves = [
+        line
+        for stray in strays
+        if folder_of(stray.path) == folder
+        for line in remedies.move_home(stray.path, userspace.system_folder + stray.path.removeprefix(folder))
+    ]
     return Finding(
         "fail",
         name,
         observed=f"the loader finds no {name}; it is at {strays[0].path}",
         cause=cause,
-        fix=fix,
+        fix=f"move it to {userspace.system_folder}",
+        commands=(*dict.fromkeys(moves), "ldconfig"),
         repair_tag="userspace",
     )
 
@@ -143,16 +146,17 @@ def _library(case: Case, userspace: Userspace, library: Library) -> Finding:
             breaks=(labels.library(needed),),
         )
     if _fault(picked):
-        return Finding(
+        finding = Finding(
             "fail",
             name,
             observed=_fault(picked),
             cause=f"The library {name} cannot be loaded.",
-            fix=case.install_command(name, again=True),
+            commands=remedies.keep(picked.path),
             repair_tag="userspace",
             files=(picked.path,),
             parts=(name,),
         )
+        return remedies.from_package(case, finding, name)
     if len(library.copies) > 1 and folder_of(picked.path) not in (userspace.system_folder, home):
         cause = f"Programs use this copy of {name}, and updates of the system's package do not reach them."
         return Finding(
@@ -200,12 +204,13 @@ def origin(case: Case) -> Iterator[Finding]:
     others = [found for found in libraries if folder_of(found.copies[0].path) != home]
     if others:
         forced = others[0].forced_by
+        fix = f"install the build of rdma-core in {home} again, and run ldconfig"
         yield Finding(
             "fail",
             home,
             observed=f"the loader picks {', '.join(found.copies[0].path for found in others)}",
             cause=f"Programs do not get the stack that is expected in {home}.",
-            fix=f"take it out of {forced}" if forced else case.install_command(again=True),
+            fix=f"take it out of {forced}" if forced else fix,
             repair_tag="" if forced else "userspace",
             effect="spares-jobs",  # library.loadable says whether the others work.
         )
@@ -246,7 +251,8 @@ def readable(case: Case) -> Iterator[Finding]:
             breaks=(labels.READABLE,),
         )
         if _belongs_to_the_stack(case, path):
-            yield replace(finding, fix=f"chmod o+rX {quote(path)}", repair_tag="userspace")
+            commands = (f"chmod o+rX {quote(path)}",)
+            yield replace(finding, fix="let all users read it", commands=commands, repair_tag="userspace")
         else:
             yield replace(finding, fix=f"take what lies in {quote(path)} out of the loader's path, and run ldconfig")
 
@@ -269,13 +275,16 @@ def placement(case: Case) -> Iterator[Finding]:
                 fix="remove it, unless it is meant",
             )
         else:
-            fix = f"mv -n {quote(stray.path)} {quote(stray.home)}"
+            commands = remedies.move_home(stray.path, stray.home)
+            if stray.kind in ("library", "provider"):
+                commands += ("ldconfig",)
             yield Finding(
                 "warn",
                 stray.path,
                 observed=observed,
                 cause="It was installed into the wrong folder.",
-                fix=fix,
+                fix="move it there",
+                commands=commands,
                 repair_tag="userspace",
             )
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from shlex import quote
 
 from ..base.frozen import replace
-from ..model.facts import UNLIMITED, Account, LimitRule, Limits, Unit, is_below
+from ..model.facts import UNLIMITED, Account, LimitRule, Limits, Line, Unit, is_below
 from ..model.findings import Finding
 from ..model.workload import Workload
 from . import labels
@@ -16,15 +16,21 @@ from .module import where
 from .registry import check
 from .starters import is_started_by_hand, job_starters, starts_jobs
 
-LEAST_KIB = 64 << 10
+# NCCL registers 9408 KiB for each connection (init.cc), so one ring of its 64 channels takes 1176 MiB without
+# GPUDirect. UCX and MPI register the application's own buffers, and have no such bound.
+LEAST_KIB = 2 << 20
+_FOR_PROBES_KIB = 64 << 10  # With this much, no probe fails for the limit.
 _SYSTEM_DEFAULT_KIB = 8 << 10
 _ANYONE = Account("", 1000)
 _LAST_FILE = "/etc/security/limits.d/zzzzz-memlock.conf"  # Among equal lines the last one wins.
+_FOR_ALL = LimitRule("*", "-", UNLIMITED, Line(_LAST_FILE, 1, ""))
 
 
 def amount(kib: int) -> str:
     if kib == UNLIMITED:
         return "unlimited"
+    if kib and not kib % (1 << 20):
+        return f"{kib >> 20} GiB"
     return f"{kib >> 10} MiB" if kib and not kib % 1024 else f"{kib} KiB"
 
 
@@ -49,14 +55,17 @@ def _rank(domain: str, account: Account) -> int:
     return int(domain == "*")
 
 
-def governing_rule(rules: tuple[LimitRule, ...], account: Account) -> LimitRule | None:
-    """Return the line that decides a login's soft limit. The closest domain wins, and among equals the last line."""
+def governing_rule(rules: tuple[LimitRule, ...], account: Account, inherited: int | None = None) -> LimitRule | None:
+    """Return the line that decides a login's soft limit. The closest domain wins, and among equals the last line.
+
+    A hard limit alone decides only if it is below what the login inherits.
+    """
     winners = []
     for kind in ("soft", "hard"):
         matching = [rule for rule in reversed(rules) if rule.kind in (kind, "-") and _rank(rule.domain, account)]
         winners.append(max(matching, key=lambda rule: _rank(rule.domain, account), default=None))
     soft, hard = winners
-    soft_kib = soft.kib if soft else LEAST_KIB
+    soft_kib = soft.kib if soft else inherited or _SYSTEM_DEFAULT_KIB
     return hard if hard and is_below(hard.kib, soft_kib) else soft
 
 
@@ -66,13 +75,17 @@ def login_limit(limits: Limits, account: Account = _ANYONE) -> int | None:
         return _SYSTEM_DEFAULT_KIB
     if limits.rules is None:
         return None
-    rule = governing_rule(limits.rules, account)
+    rule = governing_rule(limits.rules, account, limits.inherited)
     return rule.kib if rule else limits.inherited
 
 
 def _needed(case: Case, listed: bool) -> int:
-    stated = case.expectation.min_memlock_kib if listed else None
-    return UNLIMITED if stated == "unlimited" else stated or LEAST_KIB
+    """What the expectation does not list is never held to more than the default, and follows a lower figure."""
+    stated = case.expectation.min_memlock_kib or LEAST_KIB
+    kib = UNLIMITED if stated == "unlimited" else stated
+    if listed:
+        return kib
+    return max(kib, _FOR_PROBES_KIB) if is_below(kib, LEAST_KIB) else LEAST_KIB
 
 
 def _too_low(subject: str, kib: int, needed: int, source: str, fix: str, tag: str = "") -> Finding:
@@ -93,7 +106,7 @@ def _too_low(subject: str, kib: int, needed: int, source: str, fix: str, tag: st
 def _starters_have_enough(case: Case) -> bool:
     starters = job_starters(case)
     limits = [unit.memlock if unit.running_memlock is None else unit.running_memlock for unit in starters]
-    return bool(limits) and not any(kib is None or is_below(kib, LEAST_KIB) for kib in limits)
+    return bool(limits) and not any(kib is None or is_below(kib, _needed(case, listed=False)) for kib in limits)
 
 
 def _of_logins(case: Case, finding: Finding) -> Finding:
@@ -101,9 +114,22 @@ def _of_logins(case: Case, finding: Finding) -> Finding:
     return replace(finding, effect="spares-jobs") if _starters_have_enough(case) else finding
 
 
+def _appending(text: str, file: str, *, unless: str = "") -> str:
+    """Return the command that adds lines to a file, unless it has a certain one. Its last line may lack an end."""
+    append = f"printf '\\n%s\\n' {text} >> {quote(file)}"
+    return f"grep -qsxF {quote(unless)} {quote(file)} || {append}" if unless else append
+
+
+def _lifting(rules: tuple[LimitRule, ...], domain: str) -> str:
+    file = max([_LAST_FILE, *(rule.line.file for rule in rules)])
+    line = f"{domain} - memlock unlimited"
+    outranked = any((rule.line.file, rule.line.text) == (file, line) for rule in rules)
+    return _appending(quote(line), file, unless="" if outranked else line)
+
+
 def _login(case: Case, subject: str, account: Account, needed: int, measured: int | None = None) -> Finding:
     limits = case.facts.limits
-    rule = governing_rule(limits.rules or (), account)
+    rule = governing_rule(limits.rules or (), account, limits.inherited)
     kib = login_limit(limits, account) if measured is None or limits.pam_applies is False else measured
     if kib is None:
         asked = case.captured or case.expectation.min_memlock_kib or account is not _ANYONE
@@ -111,13 +137,18 @@ def _login(case: Case, subject: str, account: Account, needed: int, measured: in
     if not is_below(kib, needed):
         return Finding("pass", subject, f"memlock is {amount(kib)}")
     if limits.pam_applies is False:
-        fix = "echo 'session required pam_limits.so' >> /etc/pam.d/sshd"
+        fix = "add `session required pam_limits.so` to /etc/pam.d/sshd, and try a login before you close this one"
         return _of_logins(case, _too_low(subject, kib, needed, ", as /etc/pam.d/sshd does not use pam_limits", fix))
     # A cap for a user or a group is the site's policy. It is lifted for one user, and by `site` only if expected.
-    capped = rule is not None and rule.domain != "*"
-    fix = f"echo {quote((account.name if capped else '*') + ' - memlock unlimited')} >> {_LAST_FILE}"
+    rules = limits.rules or ()
+    cap = governing_rule((*rules, _FOR_ALL), account)
+    capped = cap is not None and is_below(cap.kib, needed)
+    if capped:
+        rule = cap
+    fix = f"lift the limit for {account.name if capped else 'all users'}; it holds from the next login on"
     tag = "" if capped and account.name not in case.expectation.users else "limits"
     finding = _too_low(subject, kib, needed, f", by {where(rule.line)}" if rule else " by default", fix, tag)
+    finding = replace(finding, commands=(_lifting(rules, account.name if capped else "*"),))
     return _of_logins(case, replace(finding, needs=() if capped else (labels.LOGIN_MEMLOCK,)))
 
 
@@ -139,20 +170,22 @@ def _unit(case: Case, unit: Unit, measured: int | None = None, *, exempt: bool =
         )
     if kib is None:
         return Finding("unknown", subject, f"its limit cannot be read: {unit.problem}")
-    folder = quote(f"/etc/systemd/system/{unit.name}.d")
+    folder, setting = f"/etc/systemd/system/{unit.name}.d", "LimitMEMLOCK=infinity"
     source = " (LimitMEMLOCK; limits.conf does not apply to units)"
-    fix = (
-        f"mkdir -p {folder} && printf '[Service]\\nLimitMEMLOCK=infinity\\n' >> {folder}/zzzz-memlock.conf && "
-        "systemctl daemon-reload"
-    )
-    if unit.pid:
-        fix += f" && prlimit --pid {unit.pid} --memlock=unlimited"
+    fix = f"set {setting} in a drop-in; jobs that run already keep their limit"
+    commands = [
+        f"mkdir -p {quote(folder)}",
+        _appending(f"'[Service]' {setting}", f"{folder}/zzzzz-memlock.conf", unless=setting),
+        "systemctl daemon-reload",
+    ]
     if not is_below(kib, needed):
         if unit.running_memlock is None or not is_below(unit.running_memlock, needed):
             return Finding("pass", subject, f"memlock is {amount(kib)}")
         kib, source = unit.running_memlock, f" in its running process {unit.pid}, which is older than the setting"
-        fix = f"prlimit --pid {unit.pid} --memlock=unlimited"
-    finding = _too_low(subject, kib, needed, source, fix, "limits" if listed else "")
+        fix, commands = "raise the limit of that process, or restart the unit", []
+    if unit.pid:
+        commands.append(f"prlimit --pid {unit.pid} --memlock=unlimited")
+    finding = replace(_too_low(subject, kib, needed, source, fix, "limits" if listed else ""), commands=tuple(commands))
     if exempt and not listed and (not starts_jobs(case, unit.name) or is_started_by_hand(case, unit)):
         return replace(
             finding,
@@ -178,25 +211,25 @@ def _measured(case: Case) -> Finding:
         name = workload.name
         account = next((account for account in case.facts.accounts if account.name == name), Account(name))
         finding = _login(case, str(workload), account, _needed(case, name in case.expectation.users), limits.own)
-    elif limits.own is not None and is_below(limits.own, LEAST_KIB):
+    elif limits.own is not None and is_below(limits.own, _needed(case, listed=False)):
         fix = (
             "raise it where this process was started: limits.conf, LimitMEMLOCK=, or a container's --ulimit memlock=-1"
         )
-        finding = _of_logins(case, _too_low("this process", limits.own, LEAST_KIB, "", fix))
+        finding = _of_logins(case, _too_low("this process", limits.own, _needed(case, listed=False), "", fix))
     else:
         return Finding(
             "unknown" if limits.own is None else "pass",
             "this process",
             f"memlock is {'not known' if limits.own is None else amount(limits.own)}",
         )
-    pinched = not limits.exempt and limits.own is not None and is_below(limits.own, LEAST_KIB)
+    pinched = not limits.exempt and limits.own is not None and is_below(limits.own, _FOR_PROBES_KIB)
     return replace(finding, breaks=(labels.MEMLOCK,) if pinched else ())
 
 
 def _any_login(case: Case) -> Iterator[Finding]:
     finding = _login(case, "login", _ANYONE, _needed(case, listed=True))
     rules = case.facts.limits.rules or ()
-    rule = governing_rule(rules, _ANYONE)
+    rule = governing_rule(rules, _ANYONE, case.facts.limits.inherited)
     lowered = rule is not None and is_below(rule.kib, _SYSTEM_DEFAULT_KIB)
     # Where jobs come from a daemon, the system's default for logins may well be all that a site wants.
     elsewhere = _starters_have_enough(case) or any(not is_started_by_hand(case, unit) for unit in job_starters(case))
@@ -205,7 +238,7 @@ def _any_login(case: Case) -> Iterator[Finding]:
     yield replace(finding, needs=(), breaks=(labels.LOGIN_MEMLOCK,) if finding.status == "fail" else ())
     last = {rule.domain: rule for rule in rules if rule.domain not in ("*", "root", *case.expectation.users)}
     for domain, rule in last.items():
-        if is_below(rule.kib, LEAST_KIB):
+        if is_below(rule.kib, _needed(case, listed=False)):
             cause = f"Logins of {domain} may lock only {amount(rule.kib)}. That matters if they run RDMA jobs."
             yield Finding(
                 "warn", domain, observed=where(rule.line), cause=cause, fix="rdmakit check --user NAME tests one user"
@@ -239,7 +272,7 @@ def _units(case: Case) -> Iterator[Finding]:
 
 @check("limits.memlock", per_workload=True)
 def memlock(case: Case) -> Iterator[Finding]:
-    """Jobs may lock 64 MiB, or what is expected: those of a scheduler, a kubelet, a login, an expected user or unit."""
+    """Jobs may lock 2 GiB, or what is expected: those of a scheduler, a kubelet, a login, an expected user or unit."""
     facts = case.facts
     if case.workload or (not case.captured and not facts.limits.exempt):
         yield _measured(case)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from shlex import quote
 
@@ -9,7 +10,7 @@ from ..base.frozen import replace
 from ..knowledge.drivers import DRIVERS
 from ..model.facts import Facts, Line, Module
 from ..model.findings import Finding, Status
-from . import labels
+from . import labels, remedies
 from .case import Case
 from .registry import check
 
@@ -38,7 +39,24 @@ def _as_obstacle(line: Line) -> str:
 def _undo(line: Line, name: str) -> str:
     if not line.number:
         return f"take {line.text} out of the boot loader's configuration, and reboot"
-    return f"sed -i '{line.number}s/^/# /' {quote(line.file)} && modprobe {quote(name)}"
+    return f"comment that line out, unless it is the site's policy, and load {name}"
+
+
+def loading(facts: Facts, finding: Finding, name: str) -> Finding:
+    """Return a finding with the commands that load a module, after taking it off the blacklists in files."""
+    module, commands = facts.module(name), []
+    # By their words, since another command or an editor may have moved the lines.
+    lines = rf"^\s*blacklist\s+{re.sub('[^0-9A-Za-z]', '[-_]', name)}(\s|$)"
+    for file in dict.fromkeys(line.file for line in module.blacklists if line.number):
+        commands += [*remedies.keep(file), f"sed -E -i --follow-symlinks 's/{lines}/# &/' {quote(file)}"]
+    commands.append(f"modprobe {quote(name)}")
+    on_demand = name in _ON_DEMAND or (_tag(name) == "drivers" and not _is_soft(name))
+    lasts = (module.at_boot or on_demand) and all(line.number for line in module.blacklists)
+    return replace(finding, commands=tuple(commands), until_reboot=not lasts, repair_tag=_tag(name))
+
+
+def _is_soft(name: str) -> bool:
+    return any(driver.soft and name == driver.module for driver in DRIVERS.values())
 
 
 def _tag(name: str) -> str:
@@ -103,15 +121,10 @@ def obstacle(facts: Facts, name: str) -> Finding | None:
     if module.blacklists:
         line = module.blacklists[0]
         cause = f"{name} is blacklisted and cannot load{so}."
-        return Finding(
-            "fail",
-            name,
-            observed=where(line),
-            cause=cause,
-            fix=_undo(line, name),
-            obstacle=_as_obstacle(line),
-            repair_tag=_tag(name) if line.number else "",
+        finding = Finding(
+            "fail", name, observed=where(line), cause=cause, fix=_undo(line, name), obstacle=_as_obstacle(line)
         )
+        return loading(facts, finding, name) if line.number else finding
     if facts.modules_locked:
         cause = f"The kernel loads no more modules, and {name} was not loaded before that{so}."
         return Finding(
@@ -143,29 +156,21 @@ def _uses_subnet_manager(case: Case) -> bool:
 
 def _unloaded(case: Case, name: str) -> Finding:
     """Judge a module that is not loaded although nothing is seen in its way."""
-    fix, so = f"modprobe {quote(name)}", f", so {_WITHOUT[name]}" if name in _WITHOUT else ""
+    so = f", so {_WITHOUT[name]}" if name in _WITHOUT else ""
     users = {"ib_uverbs": ("rc", "uc", "ud"), "rdma_ucm": ("rdma_cm",)}.get(name, ())
     if any(found.probe in users and found.result in ("failed", "unlisted", "hung") for found in case.probed.outcomes):
         cause = f"{name} did not load when it was asked for{so}."
-        return Finding(
-            "fail",
-            name,
-            observed="not loaded",
-            cause=cause,
-            fix=f"{fix}; if that fails, dmesg says why",
-            repair_tag=_tag(name),
+        finding = Finding(
+            "fail", name, observed="not loaded", cause=cause, fix="load it; if that fails, dmesg says why"
         )
+        return loading(case.facts, finding, name)
     if name in _ON_DEMAND and case.facts.module(name).path:
         return Finding("pass", name, "loads on first use")
     harmless = name == "ib_umad" and not _uses_subnet_manager(case)
-    return Finding(
-        "warn" if harmless else "fail",
-        name,
-        observed="not loaded",
-        cause=f"{name} is not loaded{so}.",
-        fix=fix,
-        repair_tag=_tag(name),
+    finding = Finding(
+        "warn" if harmless else "fail", name, observed="not loaded", cause=f"{name} is not loaded{so}.", fix="load it"
     )
+    return loading(case.facts, finding, name)
 
 
 @check("module.loadable", awaited=True)
@@ -202,16 +207,10 @@ def boot(case: Case) -> Iterator[Finding]:
             continue
         cause = f"{name} is loaded now, but will not load after a reboot."
         for line in (*module.overrides, *module.blacklists)[:1]:
-            mendable = line.number and not module.overrides
-            yield Finding(
-                status,
-                name,
-                observed=where(line),
-                cause=cause,
-                fix=_undo(line, name),
-                obstacle=_as_obstacle(line),
-                repair_tag=_tag(name) if mendable else "",
+            finding = Finding(
+                status, name, observed=where(line), cause=cause, fix=_undo(line, name), obstacle=_as_obstacle(line)
             )
+            yield loading(case.facts, finding, name) if line.number and not module.overrides else finding
         if (module.damage or module.path == "") and not (case.facts.system.private_dev or case.before_reboot):
             observed = f"{module.path} {module.damage}" if module.damage else "it is not in modules.dep"
             yield Finding(

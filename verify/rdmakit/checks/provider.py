@@ -8,7 +8,7 @@ from shlex import quote
 from ..base.frozen import replace
 from ..model.facts import Device, Provider, VerbsBuild
 from ..model.findings import Finding
-from . import labels
+from . import labels, remedies
 from .case import Case
 from .library import folder_of
 from .module import where
@@ -31,15 +31,26 @@ def _unlisted(case: Case, device: Device, build: VerbsBuild, provider: Provider)
     for line in (*build.bad_lines, *build.stale_lines):
         if line.file == path:
             observed += f"; {path} says {line.text!r}"
+    commands: tuple[str, ...] = ()
     for stray in case.userspace.strays:
         if stray.home == path:
             observed += f"; {name}.driver is in {folder_of(stray.path)}"
+            commands += remedies.move_home(stray.path, path)
     cause = (
         f"{name}.driver is missing or wrong, "
         f"so libibverbs never loads the {name} provider and cannot see {device.name}."
     )
-    fix = f"echo 'driver {name}' > {quote(path)}"
-    return Finding("fail", device.name, observed=observed, cause=cause, fix=fix, repair_tag="userspace", files=(path,))
+    commands += (*remedies.keep(path), f"echo {quote(f'driver {name}')} | install -D -m 644 /dev/stdin {quote(path)}")
+    return Finding(
+        "fail",
+        device.name,
+        observed=observed,
+        cause=cause,
+        fix=f"write {path} anew",
+        commands=commands,
+        repair_tag="userspace",
+        files=(path,),
+    )
 
 
 @check("provider.listed", per_workload=True)
@@ -64,20 +75,22 @@ def listed(case: Case) -> Iterator[Finding]:
 
 def _plugin(case: Case, device: Device, build: VerbsBuild, provider: Provider) -> Finding:
     plugin, name = provider.plugin, provider.name
-    file, fix = provider.wanted_path.rpartition("/")[2], case.install_command("providers", again=True)
+    file = provider.wanted_path.rpartition("/")[2]
     so = f"so libibverbs cannot see {device.name}."
 
     def failure(observed: str, cause: str) -> Finding:
-        return Finding(
+        in_the_way = [line for path in provider.other_versions for line in remedies.set_aside(path)]
+        finding = Finding(
             "fail",
             device.name,
             observed=observed,
             cause=f"The provider plugin for {name} {cause}, {so}",
-            fix=fix,
+            commands=remedies.keep(plugin.path) if plugin else tuple(in_the_way),
             repair_tag="userspace",
             files=(plugin.path if plugin else build.library,),  # It is libibverbs that looks where none is.
             parts=("providers",),
         )
+        return remedies.from_package(case, finding, "providers", maybe_absent=plugin is None)
 
     if plugin is None:
         observed = f"{file} is not in {folder_of(provider.wanted_path)}"
@@ -89,11 +102,13 @@ def _plugin(case: Case, device: Device, build: VerbsBuild, provider: Provider) -
                 f"has the wrong ABI suffix: this libibverbs wants {build.suffix}",
             )
         elsewhere = [stray.path for stray in case.userspace.strays if stray.home == provider.wanted_path]
-        return (
-            failure(f"{observed}; it is at {elsewhere[0]}", "is in the wrong folder")
-            if elsewhere
-            else failure(observed, "is missing")
-        )
+        if not elsewhere:
+            return failure(observed, "is missing")
+        finding = failure(f"{observed}; it is at {elsewhere[0]}", "is in the wrong folder")
+        if not provider.listed:  # Its package brings the .driver file too.
+            return finding
+        commands = remedies.move_home(elsewhere[0], provider.wanted_path)
+        return replace(finding, fix=f"move it to {folder_of(provider.wanted_path)}", commands=commands)
     if plugin.damage:
         return failure(f"{plugin.path} {plugin.damage}", "is damaged")
     if plugin.load_error:

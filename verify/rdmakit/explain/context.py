@@ -48,4 +48,5 @@ class Context:
 
 def confirmed_by(finding: Finding) -> Assessment:
     """Return a finding as the proof of a cause."""
-    return Assessment("confirmed", f"{finding.cause} Seen: {finding.observed}".strip(), finding.fix)
+    fix = "; ".join(finding.commands) or finding.fix
+    return Assessment("confirmed", f"{finding.cause} Seen: {finding.observed}".strip(), fix)

@@ -4,5 +4,6 @@ MARK = "# Managed by rdmakit.\n"  # Only a file that bears it is ours to replace
 STATE_FOLDER = "/var/lib/rdmakit"
 QUARANTINE = f"{STATE_FOLDER}/quarantine"  # Where a repair keeps what it moves or changes, in a folder for each run.
 QUARANTINE_LIST = "moves.jsonl"  # In such a folder, what it holds.
+KEPT_BY_HAND = f"{QUARANTINE}/by-hand"  # Where a finding's commands keep what they move or change.
 COMMAND = "/usr/local/bin/rdmakit"
 DROP_IN_FOR_OPENSM = "/etc/systemd/system/opensm.service.d/rdmakit.conf"

@@ -9,14 +9,27 @@ from collections.abc import Iterable
 from ..base import hostlist
 from ..base.frozen import replace
 from ..base.text import printable
+from ..cluster import ages
 from ..cluster.summary import Summary
 from ..model.findings import Finding
 from ..model.result_file import as_document, seconds_of
-from .junit import TestCase, as_xml
-from .text import VERDICT_WORDS, labelled, paint, some_names
+from .junit import TestCase, as_xml, to_run
+from .text import VERDICT_WORDS, command_lines, labelled, paint, some_names
 
 _MOST_TO_TYPE = 32
 _GOOD_PARTNERS = 2
+
+
+def when_taken(summary: Summary) -> str:
+    """Return the times of the oldest and the newest result, and the age of the oldest."""
+    if not summary.times:
+        return "no results"
+    oldest, newest = summary.times[0], summary.times[-1]
+    age = seconds_of(summary.result.time) - seconds_of(oldest)
+    span = oldest if oldest == newest else f"{oldest} to {newest}"
+    if age < 0:
+        return printable(f"results from {span}, ahead of this clock")
+    return printable(f"results from {span}, up to {ages.in_words(age)} old")
 
 
 def headline(summary: Summary) -> str:
@@ -25,15 +38,13 @@ def headline(summary: Summary) -> str:
 
 
 def notes(summary: Summary) -> list[str]:
-    """Return the sentences that go with the verdict: what to run again, what was not tested, and when."""
+    """Return the sentences that go with the verdict: what to run again, and what was not tested."""
     lines = []
     if failing := [host for host in summary.verdicts if host in summary.failed_peers]:
         which = ",".join(failing) if len(failing) <= _MOST_TO_TYPE else f"the {len(failing)} hosts of those pairs"
         lines.append(f"A failed pair stays failed until it passes. Verify these together: {which}")
     for words, hosts in summary.not_tested.items():
         lines.append(f"Not tested: {words} (on {some_names(hosts)})." if hosts else f"Not tested: {words}.")
-    if times := sorted({one.time for node in summary.nodes.values() for one in node.results}, key=seconds_of):
-        lines.append(f"The results are from {' to '.join(dict.fromkeys((times[0], times[-1])))}.")
     return lines
 
 
@@ -48,7 +59,7 @@ def _blocks(summary: Summary) -> list[Finding]:
 
 def as_text(summary: Summary, colour: bool = False) -> str:
     verdict = summary.result.verdict
-    lines = [f"Cluster: {paint(VERDICT_WORDS[verdict], verdict, colour)}  ({headline(summary)})"]
+    lines = [f"Cluster: {paint(VERDICT_WORDS[verdict], verdict, colour)}  ({headline(summary)})  {when_taken(summary)}"]
     for found in _blocks(summary):
         title = printable(f"{found.check}  {found.subject}")
         lines += ["", f"{paint(found.status.upper(), found.status, colour)} {title}"]
@@ -59,6 +70,7 @@ def as_text(summary: Summary, colour: bool = False) -> str:
             ("fix", found.fix),
         )
         lines += [labelled(label, text, wrap=label != "fix") for label, text in parts if text]
+        lines += command_lines(found)
     lines += ["", *map(printable, notes(summary))]
     return "\n".join(lines) + "\n"
 
@@ -86,7 +98,11 @@ def as_junit(summary: Summary) -> str:
         case = TestCase("rdmakit", host)
         if verdict != "ready":
             reasons = [found for found in summary.result.findings if found.status != "pass" and host in found.hosts]
-            lines = tuple(f"{found.check} {found.subject}: {found.observed}" for found in reasons)
+            lines = tuple(
+                line
+                for found in reasons
+                for line in (f"{found.check} {found.subject}: {found.observed}", *to_run(found))
+            )
             outcome = "error" if verdict == "unknown" else "failure"
             case = TestCase("rdmakit", host, outcome, reasons[0].cause or reasons[0].observed, lines)
         cases.append(case)

@@ -13,8 +13,8 @@ from ..cluster import speed
 from ..cluster.summary import Summary
 from ..model.findings import Finding
 from ..model.matrix import FAILED, FAILURES, PASSED, PEER_UNUSABLE, UNKNOWN, UNTESTED, UNUSABLE
-from .cluster import headline, notes
-from .text import VERDICT_WORDS, some_names
+from .cluster import headline, notes, when_taken
+from .text import VERDICT_WORDS, how_to_run, some_names
 
 # From the best to the worst, each with its words and colour. A cell shows the worst that it covers.
 _CELLS = {
@@ -35,6 +35,7 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 62em; marg
 table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; vertical-align: top; padding: .3em .6em; border-bottom: 1px solid #ddd }
 td:last-child { overflow-wrap: anywhere }
+td pre { white-space: pre-wrap; margin: .3em 0; padding: .4em; background: #f4f4f4 }
 td:first-child, td:nth-child(2) { white-space: nowrap }
 .fail, .not-ready { color: #b2182b } .warn { color: #8a5a00 } .unknown { color: #7b3294 } .ready { color: #1b6e37 }
 .map { display: flex; gap: .5em } .map img { image-rendering: pixelated }
@@ -48,7 +49,10 @@ def _text(text: str) -> str:
 
 
 def _row(found: Finding) -> str:
-    fix = f"<br><code>{_text(found.fix)}</code>" if found.fix else ""
+    fix = f"<br>Fix: {_text(found.fix)}" if found.fix else ""
+    if found.commands:
+        lines = "\n".join(map(_text, found.commands))
+        fix += f"<br>Run {how_to_run(found)}<pre><code>{lines}</code></pre>"
     return (
         f'<tr><td class="{_text(found.status)}">{_text(found.status)}<td>{_text(found.check)}'
         f"<td>{_text(some_names(list(found.hosts)))}<td><b>{_text(found.cause)}</b> {_text(found.subject)}: "
@@ -131,7 +135,7 @@ def as_html(summary: Summary) -> str:
             ),
             f"<title>RDMA: {VERDICT_WORDS[result.verdict]}</title><style>{_STYLE}</style>",
             f'<h1 class="{result.verdict}">Cluster: {VERDICT_WORDS[result.verdict]}</h1>',
-            f"<p>{headline(summary)}. {result.time}</p>",
+            f"<p>{headline(summary)}; {_text(when_taken(summary))}. Written at {result.time}.</p>",
             *(f"<p>{_text(words)}</p>" for words in notes(summary)),
             f"<h2>Root causes</h2>{_table(found for found in faults if found.layer != 'drift')}",
             f"<h2>Pairs</h2>{_heat_map(summary) if summary.views else '<p>Not tested.</p>'}",

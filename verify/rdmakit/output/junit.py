@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 from ..base.frozen import frozen
 from ..base.text import printable
 from ..model.findings import Finding, Result
+from .text import how_to_run
 
 
 @frozen
@@ -42,6 +43,11 @@ def as_xml(cases: Sequence[TestCase]) -> str:
     return ElementTree.tostring(root).decode() + "\n"
 
 
+def to_run(found: Finding) -> tuple[str, ...]:
+    """Return a finding's commands, after a line that says how to run them."""
+    return (f"Run {how_to_run(found)}", *found.commands) if found.commands else ()
+
+
 def _case(result: Result, found: Finding) -> TestCase:
     outcome = {
         "pass": "",
@@ -51,7 +57,7 @@ def _case(result: Result, found: Finding) -> TestCase:
     }.get(found.status, "skipped")
     blocked = ", ".join(f"blocked by {check} {subject}" for check, subject in found.blocked_by)
     name = " ".join(filter(None, (found.check, found.subject, found.workload)))
-    lines = tuple(filter(None, (found.observed, found.fix)))
+    lines = tuple(filter(None, (found.observed, found.fix, *to_run(found))))
     return TestCase(f"rdmakit.{result.host}", name, outcome, found.cause or found.observed or blocked, lines)
 
 

@@ -7,6 +7,7 @@ import sys
 import textwrap
 from collections import defaultdict
 
+from ..base.frozen import replace
 from ..base.text import printable
 from ..model.findings import Finding, Result
 from ..model.untested import in_findings
@@ -47,6 +48,18 @@ def labelled(label: str, text: str, *, wrap: bool = True) -> str:
     )
 
 
+def how_to_run(finding: Finding) -> str:
+    """Return the words that go before a finding's commands."""
+    return "as root; this does not outlast a reboot:" if finding.until_reboot else "as root:"
+
+
+def command_lines(finding: Finding) -> list[str]:
+    """Return a finding's commands under a label, each alone on its line, so that they can be pasted."""
+    if not finding.commands:
+        return []
+    return [labelled("run", how_to_run(finding)), *(labelled("", line, wrap=False) for line in finding.commands)]
+
+
 def some_names(names: list[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = f" and {len(distinct) - _MOST_SUBJECTS} more" if len(distinct) > _MOST_SUBJECTS else ""
@@ -80,6 +93,16 @@ def _table(result: Result, colour: bool) -> list[str]:
     return lines
 
 
+def _with_all_commands(findings: list[Finding]) -> Finding:
+    """Findings that are said once may each have commands of their own. A list that several have is run once."""
+    lists = dict.fromkeys(finding.commands for finding in findings)
+    return replace(
+        findings[0],
+        commands=tuple(line for commands in lists for line in commands),
+        until_reboot=any(finding.until_reboot for finding in findings),
+    )
+
+
 def _details(result: Result, colour: bool) -> list[str]:
     groups: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
     for status in ("fail", "unknown", "warn"):
@@ -104,6 +127,7 @@ def _details(result: Result, colour: bool) -> list[str]:
         lines += [labelled(label, text) for label, text in (("seen", first.observed), ("cause", first.cause)) if text]
         if first.fix:
             lines.append(labelled("fix", first.fix, wrap=False))
+        lines += command_lines(_with_all_commands(findings))
         if first.repair_tag:
             lines.append(
                 labelled(
@@ -128,7 +152,7 @@ def as_text(result: Result, colour: bool = False) -> str:
 
 def changes_as_text(result: Result, colour: bool = False) -> str:
     """Return a diff: one line for each change, under the headings of their kinds."""
-    headings = {"fail": "Regressions", "warn": "Accepted", "unknown": "Could not tell", "pass": "Harmless changes"}
+    headings = {"fail": "Regressions", "warn": "Warnings", "unknown": "Could not tell", "pass": "Harmless changes"}
     verdict = {"ready": "NO REGRESSION", "not-ready": "REGRESSED"}.get(result.verdict, VERDICT_WORDS["unknown"])
     lines = [f"{printable(result.host)}: {paint(verdict, result.verdict, colour)}  ({result.findings[-1].observed})"]
     for status, heading in headings.items():
@@ -137,6 +161,7 @@ def changes_as_text(result: Result, colour: bool = False) -> str:
             lines += ["", paint(heading, status, colour)]
         for found in changes:
             lines.append(printable(f"  {found.check:<15} {found.subject}: {found.observed}"))
-            if status == "fail":
-                lines.append(f"{'':<18}{found.cause}")
+            if found.cause and status != "pass":
+                lines.append(printable(f"{'':<18}{found.cause}"))
+    lines += ["", textwrap.fill(printable(f"Not tested: {'; '.join(result.not_tested)}."), _WIDTH)]
     return "\n".join(lines) + "\n"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from ..base import records
 from ..base.frozen import frozen, replace
-from ..checks.firewall import FIREWALLD, ROCE_PORT, Opening, openings
+from ..checks.firewall import FIREWALLD, ROCE_PORT, Opening, openings, rich_rule
 from ..facts.tree import Tree
 from ..model.facts import Facts, FirewallChain, FirewallRule
 from . import ownership
@@ -69,8 +69,11 @@ def _by_firewalld(tree: Tree, opening: Opening, verb: str) -> list[str]:
     if not opening.peers:
         return ["firewall-cmd", f"--{verb}-port={ROCE_PORT}/udp"]
     code, zone, _ = tree.run(["firewall-cmd", f"--get-zone-of-interface={opening.netdev}"], _SECONDS)
-    rule = f"rule family=ipv4 source address={opening.peers} port port={ROCE_PORT} protocol=udp accept"
-    return ["firewall-cmd", *([f"--zone={zone.strip()}"] if code == 0 else []), f"--{verb}-rich-rule={rule}"]
+    return [
+        "firewall-cmd",
+        *([f"--zone={zone.strip()}"] if code == 0 else []),
+        f"--{verb}-rich-rule={rich_rule(opening)}",
+    ]
 
 
 def _adding(tree: Tree, opening: Opening) -> list[str]:

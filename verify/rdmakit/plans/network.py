@@ -12,6 +12,7 @@ from ..base.frozen import frozen, replace
 from ..facts import busy_interfaces, rdma_users
 from ..facts.tree import Tree
 from ..knowledge.drivers import VENDOR_MARK
+from ..knowledge.rails import RAIL_SETTINGS
 from ..model.addressing import is_link_local
 from ..model.facts import Facts, Netdev
 from . import firewall, network_files, ownership, profiles, roce, site_network
@@ -25,8 +26,6 @@ OWNED = (*network_files.PATTERNS, SYSCTL_FILE, firewall.UNIT, roce.TOS_UNIT, roc
 
 _NETWORKD_WITH_IPOIB = 250
 _PROFILES = ("/etc/NetworkManager/system-connections/*", "/etc/sysconfig/network-scripts/ifcfg-*")
-# Answer ARP only on the interface that has the address, and ask only from it.
-_RAIL_SETTINGS = (("arp_ignore", 1), ("arp_announce", 2), ("rp_filter", 2))
 _FIREWALL_LINK = "/etc/systemd/system/multi-user.target.wants/rdmakit-firewall.service"
 
 
@@ -51,7 +50,7 @@ class Plan:
     profiles: dict[str, dict[str, Any]] = field(default_factory=dict)  # The changes to the site's own, by interface.
     edit_profiles: bool = False
     rails: list[str] = field(default_factory=list)  # The interfaces that share a subnet.
-    rail_settings: tuple[tuple[str, int], ...] = _RAIL_SETTINGS
+    rail_settings: tuple[tuple[str, int], ...] = RAIL_SETTINGS
     load_rail_settings: bool = False
     activation: Activation | None = None
     firewall: FirewallPlan = field(default_factory=FirewallPlan)
@@ -242,7 +241,7 @@ def _interfaces(plan: Plan, tree: Tree, facts: Facts, settings: Settings, pendin
     plan.load_rail_settings = tree.live and any(
         tree.number(f"/proc/sys/net/ipv4/conf/{name}/{key}") != value
         for name in plan.rails
-        for key, value in _RAIL_SETTINGS
+        for key, value in RAIL_SETTINGS
     )
     if changing and tree.live:
         plan.activation = _activation(tree, service, changing, modes)

@@ -54,7 +54,8 @@ def test_rdma_layer(rdma: Result, layer: str) -> None:
         found for found in findings if found.status == "fail" or (found.status == "unknown" and not found.advisory)
     ]
     assert not faults, "\n".join(
-        f"{found.check} {found.subject}: {found.cause or found.observed} {found.fix}" for found in faults
+        "\n".join((f"{found.check} {found.subject}: {found.cause or found.observed} {found.fix}", *found.commands))
+        for found in faults
     )
     if not any(found.status in ("pass", "warn") for found in findings):
         pytest.skip("it does not apply, or a fault in a lower layer blocks it")

@@ -19,8 +19,11 @@ class Family:
     supported: dict[tuple[str, str], dict[str, str]]
     by_major_release: bool  # Whether 9.4 is looked up as 9.
     package_manager: str  # The name of its file in packages/.
-    install: str  # What a finding tells an admin to type before some packages' names.
-    reinstall: str
+    # The lines for a finding's commands. They ask no question, and remove no package.
+    refresh: tuple[str, ...]
+    install: str  # It leaves an installed {package} as it is. {version} is empty, or `like_verbs`.
+    like_verbs: str  # After a package's name, it asks for the version that libibverbs has.
+    reinstall: str  # It keeps the version of {package}.
     packages: dict[str, str]  # Part of the stack -> its package.
     build_tools: tuple[str, ...]  # For building rdma-core.
     pyverbs_build_tools: tuple[str, ...]

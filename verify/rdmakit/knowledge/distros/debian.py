@@ -3,6 +3,7 @@
 from . import Family
 
 _TIME64 = {"librdmacm": "librdmacm1t64"}
+_INSTALL = "DEBIAN_FRONTEND=noninteractive apt-get install -y --no-remove -o Dpkg::Options::=--force-confold"
 
 FAMILY = Family(
     ids=("debian", "ubuntu"),
@@ -15,8 +16,10 @@ FAMILY = Family(
     },
     by_major_release=False,
     package_manager="apt",
-    install="apt-get install",
-    reinstall="apt-get install --reinstall -o Dpkg::Options::=--force-confmiss",
+    refresh=("apt-get update",),
+    install=f"{_INSTALL} --no-upgrade --no-install-recommends {{package}}{{version}}",
+    like_verbs="=$(dpkg-query -W libibverbs1 | awk '{print $2; exit}')",
+    reinstall=f"{_INSTALL} --reinstall -o Dpkg::Options::=--force-confmiss {{package}}=installed",
     packages={
         "core": "rdma-core",
         "diags": "infiniband-diags",

@@ -11,8 +11,10 @@ FAMILY = Family(
     },
     by_major_release=True,
     package_manager="dnf",
-    install="dnf install",
-    reinstall="dnf reinstall",
+    refresh=(),
+    install="rpm -q {package} || dnf install -y {package}{version}",
+    like_verbs="-$(rpm -q --qf '%{VERSION}-%{RELEASE}\\n' libibverbs | head -n 1)",
+    reinstall="dnf reinstall -y {package}",
     packages={
         "core": "rdma-core",
         "diags": "infiniband-diags",

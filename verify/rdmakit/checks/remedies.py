@@ -1,0 +1,129 @@
+"""The shell lines that several checks put into a finding's `commands`.
+
+A list may be run twice, and before or after that of any other finding. What the site made is kept, not deleted.
+"""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatchcase
+from posixpath import basename, dirname
+from shlex import quote
+
+from ..base.frozen import replace
+from ..knowledge.distros import family_of, package_names
+from ..knowledge.drivers import DRIVERS, VENDOR_MARK
+from ..knowledge.paths import KEPT_BY_HAND
+from ..knowledge.stack_packages import DISTRIBUTIONS_VERSION
+from ..model.expectation import ExpectedInterface, ExpectedPort
+from ..model.facts import Facts, Netdev
+from ..model.findings import Finding
+from .case import Case
+
+
+def keep(path: str) -> tuple[str, ...]:
+    """Copy a file, or what a link leads to, into the quarantine if it is there. An earlier copy stays too."""
+    folder = quote(KEPT_BY_HAND + dirname(path))
+    return f"mkdir -p {folder}", f"[ ! -e {quote(path)} ] || cp -pL --backup=numbered {quote(path)} {folder}"
+
+
+def _if_local(folder: str, command: str) -> str:
+    """On a shared file system a move would reach other nodes too. There `df --local` fails."""
+    return f"df --local {quote(folder)} >/dev/null && {command}"
+
+
+def set_aside(path: str, *, endings: str = "") -> tuple[str, ...]:
+    """Move a file into the quarantine. With `endings`, a pattern, move all whose names go on so."""
+    folder = quote(KEPT_BY_HAND + dirname(path))
+    pattern = re.sub(r"[][*?\\]", r"\\\g<0>", basename(path)) + endings
+    move = (
+        f"find {quote(dirname(path))} -maxdepth 1 -name {quote(pattern)} -exec mv --backup=numbered -t {folder} {{}} +"
+    )
+    return f"mkdir -p {folder}", _if_local(dirname(path), move)
+
+
+def move_home(path: str, home: str) -> tuple[str, ...]:
+    """Move a file to where it belongs, unless that place is filled. It gets that place's SELinux label."""
+    folder = quote(dirname(home))
+    move = _if_local(dirname(path), f"mv -Z {quote(path)} {quote(home)}")
+    return f"[ -d {folder} ] || install -d {folder}", f"[ -e {quote(home)} ] || {{ {move}; }}"
+
+
+def _has_vendors_libraries(facts: Facts) -> bool:
+    vendor = facts.module(VENDOR_MARK)
+    version = facts.system.verbs_package or ""
+    return bool(vendor.path or vendor.loaded) and not fnmatchcase(version, DISTRIBUTIONS_VERSION)
+
+
+def from_package(case: Case, finding: Finding, part: str, *, maybe_absent: bool = False) -> Finding:
+    """Return a finding with the advice and the commands that restore a part of the stack, at its installed version.
+
+    The commands that the finding has already come first.
+    """
+    if folder := case.expectation.library_folder:  # No line could build it as it was built.
+        return replace(finding, fix=f"install the build of rdma-core in {folder} again, and run ldconfig", commands=())
+    system, vendors = case.facts.system, _has_vendors_libraries(case.facts)
+    family = family_of(system.os_ids)
+    # A vendor builds rdma-core's own packaging, which has none of the names of a distribution's single releases.
+    names = family.packages if family and vendors else package_names(system.os_ids, system.os_version)
+    if family is None or not names[part]:
+        return replace(finding, fix="reinstall the distribution's packages of rdma-core", commands=())
+    package = names[part]
+    commands = [*finding.commands, *family.refresh]
+    if maybe_absent and not vendors:
+        commands.append(family.install.format(package=package, version=""))
+    elif maybe_absent and package != names["libibverbs"]:  # The distribution's would mix two stacks.
+        commands.append(family.install.format(package=package, version=family.like_verbs))
+    commands.append(family.reinstall.format(package=package))
+    whose = "the vendor's" if vendors else "the"
+    return replace(finding, fix=f"reinstall {whose} package {package}", commands=tuple(commands))
+
+
+def add_software_device(wanted: ExpectedPort) -> tuple[str, ...]:
+    """Make an expected software device, if its type and interface are known."""
+    if not (wanted.software and wanted.netdev):
+        return ()
+    name = quote(wanted.device)
+    add = f"rdma link add {name} type {wanted.software} netdev {quote(wanted.netdev)}"
+    return f"modprobe {DRIVERS[wanted.software].module}", f"[ -e /sys/class/infiniband/{name} ] || {add}"
+
+
+def _lacks_address(netdev: Netdev, address: str) -> bool:
+    return address not in [f"{held.address}/{held.prefix}" for held in netdev.addresses or ()]
+
+
+def set_up(netdev: Netdev, wanted: ExpectedInterface) -> tuple[str, ...]:
+    """Give an interface all that it lacks, since one fault of it can hide the next. No address is taken away."""
+    name, commands = quote(netdev.name), []
+    new_mode = wanted.mode not in (None, netdev.mode)
+    if new_mode:
+        commands.append(f"echo {wanted.mode} > /sys/class/net/{name}/mode")
+    if wanted.mtu and (new_mode or wanted.mtu != netdev.mtu):  # The mode sets an MTU of its own.
+        commands.append(f"ip link set dev {name} mtu {wanted.mtu}")
+    if netdev.up is False:
+        commands.append(f"ip link set dev {name} up")
+    if wanted.address and "/" in wanted.address and _lacks_address(netdev, wanted.address):
+        commands.append(f"ip address replace {quote(wanted.address)} dev {name}")
+    return tuple(commands)
+
+
+def _wanted(case: Case, name: str) -> ExpectedInterface:
+    """Return all that the expectation asks of an interface, in its own entry or in that of its port."""
+    wanted = next((one for one in case.expectation.interfaces if one.name == name), ExpectedInterface(name))
+    for _, port in case.ports:
+        stated = case.wanted(port)
+        if (stated.netdev or port.netdev) == name:
+            address = stated.address if isinstance(stated.address, str) else None
+            wanted = replace(wanted, address=address or wanted.address, mtu=stated.mtu or wanted.mtu)
+    return wanted
+
+
+def knows_address(case: Case, name: str | None) -> bool:
+    return name is not None and "/" in (_wanted(case, name).address or "")
+
+
+def for_interface(case: Case, finding: Finding, name: str | None) -> Finding:
+    """Return a finding with the commands that set an interface up as it is expected."""
+    netdev = case.facts.network.netdev(name)
+    commands = set_up(netdev, _wanted(case, netdev.name)) if netdev else ()
+    return replace(finding, commands=commands, until_reboot=bool(commands))
