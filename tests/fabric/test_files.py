@@ -4,10 +4,14 @@ import json
 import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.captures import shared
 from support.fabrics import fat_tree
 
 from rdmakit import cli
+from rdmakit.base.errors import InputError
+from rdmakit.fabric import topology
 
 GOOD, IDS = fat_tree(3, 2, 4, adapters=2)
 
@@ -15,7 +19,7 @@ GOOD, IDS = fat_tree(3, 2, 4, adapters=2)
 @pytest.fixture
 def fabric(tmp_path, capsys):
     def run(text, saved=None, status="fail"):
-        (tmp_path / "now").write_text(text)
+        (tmp_path / "now").write_bytes(text if isinstance(text, bytes) else text.encode())
         (tmp_path / "saved").write_text(saved or "")
         expect = ["--expect", str(tmp_path / "saved")] if saved else []
         code = cli.main(["fabric", "--topology", str(tmp_path / "now"), *expect, "--format", "json"])
@@ -176,3 +180,67 @@ def test_on_a_real_ndr_fabric_ten_hosts_have_three_adapters_and_nameless_ones_ma
     assert (code, len(warnings)) == (0, 10)
     assert {found["observed"] for found in warnings} == {"3 adapters, where most of its peers have 4"}
     assert all("no host name" in found["cause"] for found in warnings)
+
+
+def from_host(host, text):
+    return "".join(f"{host}: {line}\n" for line in text.splitlines())
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: f"[root@head1 ~]# ibnetdiscover\n[sudo] password for ann:\n{text}[root@head1 ~]# ",
+        lambda text: f"Switches in row 3\n[12:30:01] ann@head1$\n{text}[1]+  Done  ibnetdiscover\n",
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("\t", "    ").replace("\n", " \n"),
+        lambda text: from_host("head1.example.org", text),
+        lambda text: text.encode("utf-16"),
+    ],
+    ids=["prompts", "title", "CR", "pasted", "pdsh", "UTF-16"],
+)
+def test_the_way_a_real_scan_was_saved_changes_nothing(tmp_path, save):
+    path = shared("ibtopotool-ibnetdiscover/3.topo")
+    saved = save(path.read_text())
+    (tmp_path / "scan").write_bytes(saved if isinstance(saved, bytes) else saved.encode())
+    assert topology.read(str(tmp_path / "scan")) == topology.read(str(path))
+
+
+@pytest.mark.parametrize(("encoding", "shown"), [("utf-8", "B\xfcro"), ("latin-1", r"B\xfcro")])
+def test_a_description_may_hold_any_bytes(fabric, encoding, shown):
+    slow = fat_tree(3, 2, 4, rates={("leaf2", 3): "1xEDR"})[0]
+    (found,) = fabric(slow.replace("leaf2", "B\xfcro").encode(encoding))[1]
+    assert found["subject"].startswith(f"switch {shown} port 3")
+
+
+def test_the_scans_of_two_subnets_or_two_hosts_are_not_taken_for_one(fabric):
+    one, other = (shared(f"ibtopotool-ibnetdiscover/{number}.topo").read_text() for number in (2, 4))
+    for text in (one + other, from_host("a", GOOD) + from_host("b", GOOD.replace("-0000", "-ffff"))):
+        code, message = fabric(text)
+        assert (code, "more than one scan" in message) == (2, True)
+    both = topology.parse(one + other, "", several_subnets=True)
+    assert both.cables == {**topology.parse(one, "").cables, **topology.parse(other, "").cables}
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=100)
+@given(st.integers(0, len(GOOD)), st.integers(1, 30))
+def test_a_scan_with_a_piece_cut_out_is_refused_or_gains_no_cable_between_other_nodes(start, length):
+    def joined(found):
+        return {(one[0], other[0]) for one, other in found.cables}
+
+    try:
+        found = topology.parse(GOOD[:start] + GOOD[start + length :], "")
+    except InputError:
+        return
+    assert joined(found) <= joined(topology.parse(GOOD, ""))
+
+
+def test_a_split_cable_on_the_real_ndr_fabric_is_a_warning_unless_it_was_saved_wider(fabric):
+    whole = shared("topograph-ibnetdiscover/example.out").read_text()
+    cable = next(cable for cable in topology.parse(whole, "").cables.values() if cable.rate == "4xNDR")
+    split = whole
+    for guid, port in cable.ends:
+        split = re.sub(rf'(-{guid[2:]}"\[{port}\].*)4xNDR', r"\g<1>2xNDR", split)
+    assert [found["observed"][:5] for found in fabric(split, status="warn")[1] if found["check"] == "fabric.rate"] == [
+        "2xNDR"
+    ]
+    assert (fabric(split)[0], fabric(split, whole)[0]) == (0, 1)

@@ -189,8 +189,10 @@ def test_only_real_hosts_are_picked_from_a_prefix(prefix, hosts):
         JOB.replace("\n", "\n2026-01-31T12:00:00Z [rank3]: "),
         JOB.encode().replace(b"with", b"\xff\x00with"),
         gzip.compress(JOB.encode("utf-16"), mtime=0),
+        bytes(4097) + JOB.encode(),
+        JOB.replace("status", "sta\u200btus"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_the_way_a_log_was_saved_changes_nothing(saved):
     assert gist(saved) == gist(JOB)
@@ -258,3 +260,11 @@ def test_the_zipapp_explains_standard_input(tmp_path):
     command = [sys.executable, "-I", tmp_path / "rdmakit.pyz", "explain", "--no-node", "--format", "json", "-"]
     done = subprocess.run(command, input=JOB, capture_output=True, text=True, check=True)
     assert json.loads(done.stdout)["matches"][0]["next"].startswith("rdmakit mesh --hosts gpu1,gpu2")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_line_keeps_its_letters_in_any_script(encoding):
+    line = "[m\xfcnchen-gpu01:1234] ibv_reg_mr failed: Cannot allocate memory /data/b\xfcro/\u8bad\u7ec3.py"
+    log = "\u0130" * 200 + f"\n{line}\nthe end\n"  # In lower case, that letter is two.
+    (log_match,) = scan(blocks(io.BytesIO(log.encode(encoding)), "log")).matches
+    assert (log_match.example, log_match.line, log_match.hosts) == (line, 2, ("m\xfcnchen-gpu01",))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import errno
 import json
 import os
@@ -17,19 +16,27 @@ from .errors import InputError, OutputError
 MIB = 1 << 20
 _ACL = "system.posix_acl_access"
 TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([0-B])")
+MOST_JSON_VALUES = 2_000_000  # Parsing takes time and memory by the value, whatever a file's size.
+_MOST_DIGITS = 100
+GZIP = b"\x1f\x8b\x08"
+_UNPACKERS = {
+    GZIP: "zcat",
+    b"\xfd7zXZ\x00": "xzcat",
+    b"\x28\xb5\x2f\xfd": "zstdcat",
+    b"\x04\x22\x4d\x18": "lz4cat",
+    b"PK\x03\x04": "unzip -p",
+    b"LPKSHHRH": "journalctl --file",
+    **{b"BZh%d1AY&SY" % level: "bzcat" for level in range(1, 10)},
+}
 
 
-def encoding_of(start: bytes) -> str:
-    """Return the encoding of text that begins with these bytes: UTF-8, or what Windows tools save."""
-    guess: str = json.detect_encoding(start)  # type: ignore[attr-defined,unused-ignore]
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
-        return guess
-    # Without a byte order mark, a stray NUL at the start must not pass for a wide encoding.
-    return guess if start[:200].count(0) * 3 >= len(start[:200]) > start[:200].count(0) else "utf-8-sig"
+def unpacker(start: bytes) -> str | None:
+    """Return the command that prints a packed file which begins with these bytes."""
+    return next((command for magic, command in _UNPACKERS.items() if start.startswith(magic)), None)
 
 
-def read_text(path: str, what: str, limit: int) -> str:
-    """Return a file's text. A file over `limit` bytes is refused without being read to its end."""
+def read_text(path: str, what: str, limit: int, *, errors: str = "strict") -> str:
+    """Return the text of a file in UTF-8 or UTF-16. One over `limit` bytes is refused without being read to its end."""
     try:
         # Opened without waiting, so that a FIFO to which nobody writes is empty and not a hang.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as source:
@@ -40,17 +47,24 @@ def read_text(path: str, what: str, limit: int) -> str:
     if len(data) > limit:
         size = f"{limit // MIB} MiB" if limit >= MIB else f"{limit} bytes"
         raise InputError(f"the {what} {path} is larger than the limit of {size}")
-    encoding = encoding_of(data)
+    if command := unpacker(data):
+        raise InputError(f"the {what} {path} is compressed or packed. Unpack it first: {command} FILE >PLAIN")
+    # DOS tools end a file with Ctrl-Z, one byte even in UTF-16, and a crash or a tape pads it with NULs.
+    if len(data) % 2 and data.endswith((b"\x1a", b"\0")):
+        data = data[:-1]
     try:
-        # DOS tools end a file with Ctrl-Z, one byte even in UTF-16, and a crash or a tape pads it with NULs.
-        whole = data[:-1] if len(data) % 2 and data.endswith((b"\x1a", b"\0")) else data
-        return TERMINAL_CODES.sub("", whole.decode(encoding)).lstrip("\ufeff").rstrip("\x1a\0")
+        text = data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        problem = (
-            f"line {line} has the byte {data[error.start]:#04x}, which is not {encoding.replace('-sig', '').upper()}"
-        )
+        line = error.object.count(b"\n", 0, error.start) + 1
+        problem = f"line {line} has the byte {error.object[error.start]:#04x}, which is not {error.encoding.upper()}"
         raise InputError(f"the {what} {path}: {problem}. Save it as UTF-8") from error
+    return TERMINAL_CODES.sub("", text).lstrip("\ufeff").rstrip("\x1a\0")
+
+
+def _whole_number(digits: str) -> int:
+    if len(digits) > _MOST_DIGITS:
+        raise ValueError(f"the number {digits[:20]}... has more than the limit of {_MOST_DIGITS} digits")
+    return int(digits)
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -64,13 +78,15 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 def _hint(text: str, position: int) -> str:
     """Return the likely reason why JSON stops making sense at a position."""
-    before, rest = text[:position].rstrip(), text[position:]
+    before, rest = text[:position].rstrip(), text[position : position + MIB]
     if not before and re.search(r"(?m)\A---|^[\w-]+:(?: |\r?$)", rest):
         return ". It looks like YAML: write it as JSON"
     if rest.startswith(("#", "//", "/*")):
         return ". JSON has no comments"
     if rest.startswith(("'", "\u2018", "\u201c", "\u201d")):
         return '. JSON takes only straight double quotes (")'
+    if "\n" not in before and re.search(r"(?m)^\{", rest[1:]) and not before.startswith("{"):
+        return ". Delete the title or prompt above the first {"
     if before.endswith(",") and rest.startswith(("]", "}")):
         return ". JSON takes no comma after the last item"
     return "" if rest.strip() else ". The file seems to be cut short"
@@ -80,8 +96,10 @@ def parse_json(text: str, where: str) -> object:
     """Parse JSON, and refuse a repeated key, since one of its values would be lost."""
     if not text.strip():
         raise InputError(f"{where} is empty")
+    if sum(map(text.count, ",[{")) > MOST_JSON_VALUES:
+        raise InputError(f"{where} has more than the limit of {MOST_JSON_VALUES:,} commas and opening brackets")
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_int=_whole_number)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}, near {text[error.pos : error.pos + 20]!r}"
         raise InputError(f"{where} is not JSON: {error.msg} at {place}{_hint(text, error.pos)}") from error

@@ -31,7 +31,7 @@ def _spans(lower: str, keyword: str, block: Block) -> Iterator[tuple[int, int]]:
 
 def candidates(block: Block, keywords: dict[str, list[bytes]]) -> Iterator[tuple[int, str, list[str]]]:
     """Yield each line that has keywords, in order: its number, its text, and those keywords."""
-    lower = block.text.lower()
+    lower = block.text.encode().lower().decode()  # Only ASCII, since other letters may grow and shift the places.
     # A log repeats its words, so most keywords are dismissed on a text far shorter than the block.
     vocabulary = b" ".join(set(_words(lower)))
     found: dict[tuple[int, int], list[str]] = {}

@@ -6,7 +6,7 @@ import re
 
 from ..knowledge.drivers import BY_PCI_DRIVER, PCI_ADDRESS
 
-_NAME = r"([A-Za-z0-9][\w.-]{0,99})"
+_NAME = r"([^\W_][\w.-]{0,99})"
 _WRITERS = (
     re.compile(rf"(?<![\w.-]){_NAME}:\d{{1,8}}:\d{{1,8}} \[\d"),  # NCCL
     re.compile(rf"\[{_NAME}(?::\d{{1,8}} {{0,8}}(?::\d[\d: ]{{0,20}})?\]|\]\[\[\d)"),  # UCX and Open MPI
@@ -18,7 +18,8 @@ _PEER = re.compile(r"(?:from peer| to:) ([A-Za-z0-9:][\w.:%-]{0,99})(?=<| |$)")
 _DEVICE = re.compile(
     r"\b(?:(?:mlx[45]|mlx5_bond|hfi1|efa|erdma|hns|mana|ionic|cxgb4)_\d{1,3}"
     r"|(?:rxe|siw|bnxt_re|irdma|qedr|mthca|qib)_?\d{1,3}|(?:rxe|siw)_e\w{1,15}|(?:ib|roce|rdma|iw)[pos]\d\w{0,15})\b"
-    r"|(?<= hca )[a-z]\w{0,30}\d\b"
+    r"|(?<= hca )[a-z]\w{0,30}\d\b",
+    re.ASCII,
 )
 # A site may call a device anything, so its place in a message tells too. The digit keeps "the device" out.
 _DEVICE_BY_PLACE = re.compile(

@@ -30,7 +30,7 @@ class Numbers:
 @cache
 def pattern(text: str) -> re.Pattern[str]:
     """Return a pattern of the catalog, compiled on first use."""
-    return re.compile(text)
+    return re.compile(text, re.ASCII)
 
 
 def _values(kind: str, line: str, keywords: Iterable[str]) -> list[str]:

@@ -1,33 +1,28 @@
-"""Turns a log, however it was saved, into blocks of plain ASCII of a bounded size."""
+"""Turns a log, however it was saved, into blocks of plain text of a bounded size."""
 
 from __future__ import annotations
 
 import codecs
 import gzip
 import io
+import json
+import re
 import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
 from ..base.errors import InputError
-from ..base.files import TERMINAL_CODES, encoding_of
+from ..base.files import GZIP, TERMINAL_CODES, unpacker
 from ..base.frozen import frozen
 
 CHUNK = 1 << 18
 REACH = 1000  # How far from its keyword a message is read in a very long line.
 
-_GZIP = b"\x1f\x8b\x08"
-_PACKED = {
-    b"\xfd7zXZ\x00": "xzcat",
-    b"\x28\xb5\x2f\xfd": "zstdcat",
-    b"\x04\x22\x4d\x18": "lz4cat",
-    b"PK\x03\x04": "unzip -p",
-    b"LPKSHHRH": "journalctl --file",
-    _GZIP: "zcat",
-    **{b"BZh%d1AY&SY" % level: "bzcat" for level in range(1, 10)},
-}
+# What a program leaves before its next line when its log is cut to nothing under it.
+_HOLE = re.compile(rb"\A\0{2,}")
 # What mail and chat programs make of a pasted message.
 _LOOKALIKES = {"\xa0": " ", "\u202f": " ", "\u2018": "'", "\u2019": "'", "\u2212": "-", "\u2013": "-"}
+_INVISIBLE = re.compile("[\x80-\x9f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 _CONTROLS = bytes([*range(9), *range(11, 32), 127])
 _TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
 
@@ -59,13 +54,13 @@ class _Rewound(io.RawIOBase):
 
 def _texts(source: IO[bytes], name: str) -> Iterator[str]:
     data, read = source.read(CHUNK), source.read
-    if data.startswith(_GZIP):
+    if data.startswith(GZIP):
         read = gzip.GzipFile(fileobj=io.BufferedReader(_Rewound(data, source))).read
         data = read(CHUNK)
-    for magic, tool in _PACKED.items():
-        if data.startswith(magic):
-            raise InputError(f"{name} is compressed or packed. Use: {tool} FILE | rdmakit explain -")
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding_of(data))("ignore"), translate=True)
+    if command := unpacker(data):
+        raise InputError(f"{name} is compressed or packed. Use: {command} FILE | rdmakit explain -")
+    encoding = json.detect_encoding(_HOLE.sub(b"", data))
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("ignore"), translate=True)
     while data:
         yield decoder.decode(data)
         data = read(CHUNK)
@@ -76,9 +71,10 @@ def _plain(text: str) -> str:
     if not text.isascii():
         for odd, plain in _LOOKALIKES.items():
             text = text.replace(odd, plain)
+        text = _INVISIBLE.sub("", text)
     if "\x1b" in text:
         text = TERMINAL_CODES.sub("", text)
-    return text.encode("ascii", "ignore").translate(_TAB_TO_SPACE, _CONTROLS).decode()
+    return text.encode().translate(_TAB_TO_SPACE, _CONTROLS).decode()
 
 
 def _plain_texts(texts: Iterator[str]) -> Iterator[str]:

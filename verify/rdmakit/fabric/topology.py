@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..base import files
@@ -10,7 +11,14 @@ from ..base.errors import InputError
 from ..base.frozen import frozen
 
 LANE_GBITS = {"SDR": 2.5, "DDR": 5, "QDR": 10, "FDR10": 10.3, "FDR": 14, "EDR": 25, "HDR": 50, "NDR": 100, "XDR": 200}
+SIZE_LIMIT = 64 * files.MIB
 
+# The lines that are ibnetdiscover's, whole or damaged. Prompts and titles are not. pdsh and clush put a host in front.
+_OF_THE_SCAN = re.compile(
+    r"\n[ \t]*(?:([\w.-]{1,255}): +)?"
+    r'((?:devid=|switchguid=|# Topology file:|\[[0-9]{1,3}\](?![+-])|(?:Switch|Ca|Rt)[ \t]+[0-9]+[ \t]+").*)'
+)
+_NODE_ID = re.compile(r'-[0-9a-f]{16}"')
 # A description may hold anything, quotes too, so it reaches to the line's last quote.
 _NODE = re.compile(r'(Switch|Ca|Rt)\s+[0-9]+\s+"\w-([0-9a-f]{16})"\s+# "(.*)"(?:.* lid ([0-9]{1,5}) )?')
 _PORT = re.compile(
@@ -90,13 +98,31 @@ def unanswered(text: str) -> list[str]:
     return _UNANSWERED.findall(text) if "bad status" in text else []
 
 
-def parse(text: str, where: str) -> Topology:
+def _lines(text: str, where: str) -> Iterator[tuple[int, str]]:
+    """Yield the scan's own lines, with their numbers."""
+    if not _NODE_ID.search(text):
+        return
+    text = "\n" + text.replace("\r\n", "\n").replace("\r", "\n")
+    number, counted, hosts = 0, 0, set()
+    for match in _OF_THE_SCAN.finditer(text):
+        number, counted = number + text.count("\n", counted, match.end()), match.end()
+        hosts.add(match[1])
+        if len(hosts) > 1:
+            raise InputError(f"{where} holds more than one scan: line {number} is another host's. Keep only one")
+        yield number, match[2]
+
+
+def parse(text: str, where: str, *, several_subnets: bool = False) -> Topology:
+    """Read one scan. Those of several subnets can be read together only for their names, since their LIDs overlap."""
     found, model, guid = Topology(unanswered=unanswered(text)), "", ""
     switch_ports: dict[str, str] = {}
     listed: set[tuple[End, End]] = set()
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-        if line.startswith("devid="):
-            model = line.partition("=")[2]
+    for number, line in _lines(text, where):
+        if line.startswith("#"):
+            if found.cables and not several_subnets:
+                raise InputError(f"{where} holds more than one scan: line {number} begins another. Keep only one")
+        elif line.startswith("devid="):
+            model = line.partition("=")[2].strip()
         elif switch := _SWITCH_PORT_GUID.match(line):
             switch_ports[f"0x{switch[1].zfill(16)}"] = f"0x{switch[2].zfill(16)}"
         elif node := _NODE.match(line):
@@ -113,7 +139,7 @@ def parse(text: str, where: str) -> Topology:
             found.cables[ends] = Cable(ends, port[6])
             if port[2] and port[5]:
                 found.lids[here], found.port_guids[here] = int(port[5]), f"0x{port[2].zfill(16)}"
-        elif line.startswith(("[", "Switch", "Ca\t", "Ca ")):
+        elif not line.startswith("switchguid="):
             raise InputError(f"{where}, line {number}, is not as ibnetdiscover writes it: {line[:80]!r}")
     if not found.cables:
         raise InputError(f"{where} has no links. It must be the output of ibnetdiscover, run without options")
@@ -122,5 +148,7 @@ def parse(text: str, where: str) -> Topology:
     return found
 
 
-def read(path: str) -> Topology:
-    return parse(files.read_text(path, "topology", 64 * files.MIB), f"the topology {path}")
+def read(path: str, *, several_subnets: bool = False) -> Topology:
+    # A description is whatever bytes a device was given.
+    text = files.read_text(path, "topology", SIZE_LIMIT, errors="backslashreplace")
+    return parse(text, f"the topology {path}", several_subnets=several_subnets)
