@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from argparse import ArgumentTypeError
 
 import pytest
 from support.captures import run
@@ -12,6 +13,7 @@ from support.nodes import facts, infiniband
 
 from rdmakit.base.frozen import replace
 from rdmakit.cluster import pairs
+from rdmakit.commands.options import duration
 from rdmakit.model import snapshot_file
 from rdmakit.model.findings import THE_WIRE, Finding
 from rdmakit.output.folder import Folder
@@ -55,7 +57,7 @@ def test_the_text_names_each_port_of_which_the_same_hosts_say_the_same_in_one_bl
 
 def test_the_age_of_the_results_is_shown(tmp_path):
     edit(write_cluster(tmp_path, HOSTS).iterdir(), time="2025-01-01T00:00:00Z")
-    assert "The results are from 2025-01-01T00:00:00Z." in run("report", tmp_path)[1]
+    assert "results from 2025-01-01T00:00:00Z, up to " in run("report", tmp_path)[1].splitlines()[0]
     assert document(tmp_path)["nodes"]["n0"]["time"] == "2025-01-01T00:00:00Z"
 
 
@@ -165,3 +167,53 @@ def test_a_report_that_cannot_run_leaves_no_old_verdict(tmp_path, form, words):
     (tmp_path / "1.check.json").write_text("{")
     assert run(*arguments)[0] == 2
     assert (words in (text := (tmp_path / "out").read_text()), "n0" in text) == (True, False)
+
+
+def test_the_headline_gives_the_span_and_the_age_of_the_results(tmp_path):
+    older, newer = hours_ago(80), hours_ago(73)
+    edit(write_cluster(tmp_path, HOSTS).iterdir(), time=newer)
+    edit([tmp_path / "1.mesh.json"], time=older)
+    words = f"results from {older} to {newer}, up to 3 days old"
+    assert run("report", tmp_path)[1].splitlines()[0] == f"Cluster: READY  (5 ready, 0 not ready, 0 unknown)  {words}"
+    assert words in run("report", tmp_path, "--format", "html")[1]
+
+
+@pytest.mark.parametrize(
+    ("hours", "limit", "code"),
+    [(2, "3h", 0), (2, "90m", 3), (2, "7100s", 3), (200, "7d", 3), (30, "1.5d", 0), (-5, "1h", 3)],
+)
+def test_max_age_demands_fresh_results(tmp_path, hours, limit, code):
+    edit(write_cluster(tmp_path, HOSTS).iterdir(), time=hours_ago(hours))
+    assert run("report", tmp_path, "--max-age", limit)[0] == code
+
+
+def test_one_result_over_max_age_makes_only_its_host_unknown(tmp_path):
+    edit([write_cluster(tmp_path, HOSTS) / "1.check.json"], time=hours_ago(2))
+    assert (verdicts(tmp_path), verdicts(tmp_path, "--max-age", "1h")) == ({}, {"n1": "unknown"})
+
+
+@pytest.mark.parametrize("limit", ["12", "0h", "1w", "h", "1h30m", ""])
+def test_what_is_no_duration_is_refused(limit):
+    with pytest.raises(ArgumentTypeError, match="such as 90s, 30m, 12h or 7d"):
+        duration(limit)
+
+
+def test_a_host_file_names_the_hosts_of_the_results_however_it_spells_them(tmp_path):
+    listed = "\ufeff# rack 1\r\nN0 slots=8\r\nn1.example.org  # new\r\n\r\nn[2-5]\r\n"
+    assert verdicts(write_cluster(tmp_path, HOSTS), "--hosts", listed) == {"n5": "unknown"}
+
+
+def test_a_status_that_does_not_exist_is_damage_and_no_pass(tmp_path):
+    odd = {"check": "link.state", "subject": "x", "status": "FAIL", "scope": "node"}
+    edit([write_cluster(tmp_path, HOSTS) / "1.check.json"], findings=[odd], verdict="not-ready")
+    code, _, err = run("report", tmp_path)
+    assert (code, "1.check.json is damaged: status cannot be 'FAIL'" in err) == (2, True)
+
+
+@pytest.mark.parametrize("kind", ["check", "mesh"])
+def test_an_empty_result_makes_its_host_unknown_if_its_name_tells_which(tmp_path, kind):
+    (write_cluster(tmp_path, HOSTS) / f"1.{kind}.json").write_text("")
+    code, _, err = run("report", tmp_path)
+    assert (code, f"1.{kind}.json is empty" in err) == (2, True)
+    (tmp_path / f"1.{kind}.json").rename(tmp_path / f"n1.{kind}.json")
+    assert verdicts(tmp_path) == {"n1": "unknown"}

@@ -58,4 +58,4 @@ def against_the_median(views: Mapping[str, View]) -> Iterator[Finding]:
                 )
             elif speed.latency and speed.latency > latency * _MOST_TIMES_MEDIAN:
                 observed = f"{speed.latency:g} us at best; the median is {latency:g} us"
-                yield Finding("warn", subject, observed, check="mesh.latency", hosts=(host,))
+                yield Finding("warn", subject, observed=observed, check="mesh.latency", hosts=(host,))

@@ -43,11 +43,12 @@ class Summary:
     views: dict[str, View]
     failed_peers: dict[str, set[str]]  # In this run or an earlier one.
     not_tested: dict[str, list[str]]  # Each with the hosts of which it is true, or none if it is true of all.
+    times: tuple[str, ...]  # When the results were taken, the oldest first. The outdated ones are among them.
 
 
 def no_result(kind: str, host: str, why: str) -> Result:
     """Return what stands in for a result that was asked for and did not come."""
-    return Result(kind, host, "full", "live", (Finding("unknown", "nodes", why, check="mesh.result"),))
+    return Result(kind, host, "full", "live", (Finding("unknown", "nodes", observed=why, check="mesh.result"),))
 
 
 def is_no_result(result: Result) -> bool:
@@ -132,7 +133,9 @@ def _grouped(findings: list[tuple[str, Finding]]) -> Iterator[Finding]:
     groups: dict[tuple[object, ...], list[tuple[str, Finding]]] = defaultdict(list)
     for host, found in findings:
         said = (found.status, found.check, found.subject, found.observed, found.cause, found.fix)
-        groups[(*said, found.scope, found.workload, found.repair_tag, found.commands)].append((host, found))
+        groups[(*said, found.scope, found.workload, found.repair_tag, found.commands, found.until_reboot)].append(
+            (host, found)
+        )
     for group in groups.values():
         yield replace(group[0][1], hosts=tuple(dict.fromkeys(host for host, _ in group)))
 
@@ -149,9 +152,16 @@ def _located(suspects: list[Finding], nodes: Mapping[str, NodeResults], sick: se
             yield replace(found, hosts=hosts)
 
 
-def summarise(results: Mapping[str, NodeResults], switches: Mapping[str, str], *, strict: bool = False) -> Summary:
+def summarise(
+    results: Mapping[str, NodeResults],
+    switches: Mapping[str, str],
+    *,
+    strict: bool = False,
+    max_age: float | None = None,
+) -> Summary:
     """A host that is only known as another's peer is unknown."""
-    outdated = ages.outdated(result for node in results.values() for result in node.results)
+    given = [result for node in results.values() for result in node.results]
+    outdated = ages.outdated(given, max_age)
     current = {host: _current(host, node, outdated) for host, node in results.items()}
     views = {
         host: node.mesh.view for host, node in current.items() if node.mesh and node.mesh.view and node.mesh.view.peers
@@ -168,7 +178,7 @@ def summarise(results: Mapping[str, NodeResults], switches: Mapping[str, str], *
     bad = sick.union(*(found.hosts for found in located if found.status == "fail"))
     kinds = {result.kind for node in nodes.values() for result in node.results}
     doubts = [
-        (host, Finding("unknown", "nodes", why, check="mesh.result"))
+        (host, Finding("unknown", "nodes", observed=why, check="mesh.result"))
         for host, node in nodes.items()
         if host not in bad
         and (why := outdated.get((host, "check")) or outdated.get((host, "mesh")) or _doubt(host, node, views, kinds))
@@ -185,10 +195,11 @@ def summarise(results: Mapping[str, NodeResults], switches: Mapping[str, str], *
             verdicts[host] = "unknown"
     if good := tuple(host for host, verdict in verdicts.items() if verdict == "ready"):
         findings.append(
-            Finding("pass", "nodes", f"{len(good)} of {len(nodes)} are ready", check="mesh.result", hosts=good)
+            Finding("pass", "nodes", observed=f"{len(good)} of {len(nodes)} are ready", check="mesh.result", hosts=good)
         )
     findings.sort(key=lambda found: (("fail", "unknown", "warn", "pass").index(found.status), -len(found.hosts)))
     real = [result for node in nodes.values() for result in node.results if not is_no_result(result)]
     level, gaps = min((result.level for result in real), key=LEVELS.index, default=LEVELS[0]), untested.of(real, views)
     result = Result("report", "cluster", level, "snapshot", tuple(findings), tuple(gaps), strict)
-    return Summary(result, verdicts, nodes, views, pairs.failed_peers(matrix), gaps)
+    times = sorted({one.time for one in given if not is_no_result(one)}, key=seconds_of)
+    return Summary(result, verdicts, nodes, views, pairs.failed_peers(matrix), gaps, tuple(times))

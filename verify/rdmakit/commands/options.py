@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 
 _LONGEST_SECONDS = 86400
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def seconds(text: str) -> float:
@@ -15,6 +16,14 @@ def seconds(text: str) -> float:
             f"must be a number of seconds above 0 and up to {_LONGEST_SECONDS}, not {text!r}"
         )
     return float(text)
+
+
+def duration(text: str) -> float:
+    """Return the seconds in a duration such as 12h."""
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd])", text)
+    if match is None or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"must be a duration above 0, such as 90s, 30m, 12h or 7d, not {text!r}")
+    return float(match[1]) * _UNIT_SECONDS[match[2]]
 
 
 def matching(pattern: str, wanted: str) -> Callable[[str], str]:

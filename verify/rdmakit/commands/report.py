@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
+from urllib.parse import unquote
 
 from ..base import files, hostlist
 from ..base.errors import InputError, OutputError
@@ -22,14 +23,31 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="holds HOST.check.json and HOST.mesh.json")
     parser.add_argument("--hosts", metavar="HOSTLIST", help="hosts that are unknown if they left no result")
     parser.add_argument("--topology", metavar="FILE", help="the output of ibnetdiscover, for naming a switch")
+    parser.add_argument(
+        "--max-age",
+        type=options.duration,
+        metavar="DURATION",
+        help="a host whose result is older, such as 30m, 12h or 7d, is unknown",
+    )
     options.add_strict(parser)
     options.add_output(parser, formats.offered_by("report"))
 
 
+def _is_empty(path: str) -> bool:
+    return os.path.isfile(path) and not os.path.getsize(path)
+
+
 def _nodes(path: str, listed: list[str]) -> dict[str, NodeResults]:
     folder = Folder(path)
-    for problem in folder.problems.values():
-        raise InputError(problem)
+    views = [node.mesh.view for node in folder.nodes.values() if node.mesh and node.mesh.view]
+    known = set(folder.nodes).union(*(view.peers for view in views))
+    listed = hostlist.spelt_as(listed, known)
+    for name, problem in folder.problems.items():
+        host, kind = unquote(name).rsplit(".", 2)[:2]
+        # A shell leaves an empty file where the command died. Only its name tells whose it is.
+        if host not in (*known, *listed) or folder.result(host, kind) or not _is_empty(os.path.join(path, name)):
+            raise InputError(problem)
+        folder.hold(no_result(kind, host, f"its {kind} result is an empty file"))
     if not folder.nodes:
         raise InputError(f"{path} has no HOST.check.json or HOST.mesh.json; rdmakit_results_dir is where they go")
     return {**dict.fromkeys(listed, NodeResults()), **folder.nodes}
@@ -38,7 +56,7 @@ def _nodes(path: str, listed: list[str]) -> dict[str, NodeResults]:
 def _switches(path: str | None) -> dict[str, str]:
     if path is None:
         return {}
-    found = topology.read(path)
+    found = topology.read(path, several_subnets=True)
     sides = (ends for one, other in found.cables for ends in ((one, other), (other, one)))
     return {found.port_guids[own]: found.name((far[0], 0)) for own, far in sides if own in found.port_guids}
 
@@ -82,7 +100,8 @@ def run(arguments: Namespace) -> int:
         )
     try:
         nodes = _nodes(arguments.folder, hostlist.expand(arguments.hosts or ""))
-        return emit_cluster(summarise(nodes, _switches(arguments.topology), strict=arguments.strict), arguments)
+        summary = summarise(nodes, _switches(arguments.topology), strict=arguments.strict, max_age=arguments.max_age)
+        return emit_cluster(summary, arguments)
     except (Exception, KeyboardInterrupt) as error:
         if not (arguments.output or "").endswith(ENDINGS):  # It may be the folder's name that is the slip.
             leave_unknown(arguments, str(error) or "interrupted")
