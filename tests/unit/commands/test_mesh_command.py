@@ -14,6 +14,7 @@ from rdmakit.cluster.summary import no_result, summarise
 from rdmakit.mesh import destination, local_ports, merge
 from rdmakit.mesh.channel import Channel
 from rdmakit.mesh.rendezvous import MeshRun
+from rdmakit.model.facts import PKey
 from rdmakit.model.result_file import as_json, from_document
 
 pytestmark = pytest.mark.integration
@@ -149,3 +150,44 @@ def test_in_a_merge_a_node_speaks_only_for_itself(change, verdict):
             mesh_run = MeshRun(HOSTS[:2], 0, b"", 0, {})
             merge.merge(mesh_run, {1: link}, from_document(ours), 10, lambda nodes: found.update(nodes) or 0)
     assert summarise(found, {}).verdicts == {"n1": "ready", "n2": verdict}
+
+
+CLIENT = infiniband("mlx5_1", pkeys=(PKey(0, 0x7FFF), PKey(1, 0x0001)))
+SERVER = infiniband("mlx5_1", pkeys=(PKey(0, 0x7FFF), PKey(1, 0x8001)))
+
+
+def through_the_server(ends):
+    return "n1 mlx5_1:1" in ends
+
+
+def not_to_n3(ends):
+    return "n3 mlx5_1:1" not in ends
+
+
+def codes(done):
+    return [code for code, _, _ in done.values()]
+
+
+def test_limited_members_are_tested_with_the_full_one_and_not_with_each_other():
+    nodes = {"n1": facts(SERVER), "n2": facts(CLIENT), "n3": facts(CLIENT)}
+    assert merged(run_mesh(nodes, srun=True, wire=through_the_server)) == (0, [])
+    assert codes(run_mesh(nodes, wire=through_the_server)) == [0, 0, 0]
+
+
+def test_limited_members_alone_fail_nothing_and_prove_nothing():
+    nodes = dict.fromkeys(HOSTS[:2], facts(CLIENT))
+    assert (codes(run_mesh(nodes)), merged(run_mesh(nodes, srun=True))) == ([3, 3], (3, []))
+
+
+@pytest.mark.parametrize(("stated", "code"), [({"pkeys": ["0x0001"]}, 0), ({}, 3)])
+def test_a_storage_port_beside_the_rails_needs_no_partner_if_it_is_meant_to_be_limited(tmp_path, stated, code):
+    (tmp_path / "e").write_text(json.dumps({"ports": [{"device": "mlx5_0"}, {"device": "mlx5_1", **stated}]}))
+    done = run_mesh(dict.fromkeys(HOSTS[:2], facts(RAILS[0], CLIENT)), "--expect", tmp_path / "e", srun=True)
+    assert merged(done) == (code, [])
+    assert "mlx5_1:1 and other limited members" in done["n1"][1]
+
+
+def test_a_port_that_lost_its_peers_partition_still_fails():
+    nodes = {"n1": facts(SERVER), "n2": facts(SERVER), "n3": facts(infiniband("mlx5_1", pkeys=(PKey(0, 0x7FFF),)))}
+    code, failures = merged(run_mesh(nodes, srun=True, wire=not_to_n3))
+    assert (code, [hosts for _, _, hosts in failures]) == (1, [["n3"]])

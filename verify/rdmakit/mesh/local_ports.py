@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 
 from ..base.frozen import frozen, replace
-from ..checks import engine, labels, pci, signs, traffic
+from ..base.text import natural
+from ..checks import engine, labels, loopback_limits, pci, signs, traffic
 from ..checks.case import Case
 from ..knowledge.drivers import PEER_MEMORY_MODULES
 from ..model.addressing import gid_address, is_roce
-from ..model.facts import Device, Port
+from ..model.expectation import ExpectedPort
+from ..model.facts import Device, PciFunction, Port
 from ..model.findings import Finding
 from ..model.probes import Target
 from ..node import census
 from ..node.probing import probe, target
+from ..probes.gpus import Gpu
 from ..probes.perftest import Placement
-from .rails import Hello, MeshPort, Source
+from .rails import Hello, MeshPort, Source, place_of
 
 _MOST_SOURCES = 16
 _LOOPBACK_SECONDS = 40
@@ -37,39 +41,84 @@ class LocalPorts:
     not_tested: tuple[str, ...] = ()
 
 
-def attainable(case: Case, device: Device, port: Port) -> float | None:
-    """Return the Gb/s that a port's wire and PCIe link can both carry. A software device has no such figure."""
-    netdev, function = case.facts.network.netdev(port.netdev), case.facts.function(device)
+def wire_rate(case: Case, device: Device, port: Port) -> float | None:
+    """Return the Gb/s that a port's link can carry. A software device has no such figure."""
     rate = pci.data_rate(port, port.rate or 0)
     if port.link_layer == "Ethernet":
+        netdev = case.facts.network.netdev(port.netdev)
         rate = (netdev.speed or 0) / 1000 if netdev else 0
-    if function and function.speed and function.width and not (netdev and netdev.slaves):
-        rate = min(rate, pci.capacity(function.speed, function.width) * _PCIE_PAYLOAD)
     return rate if rate > 0 and not device.soft else None
 
 
-def placement(case: Case, device: Device) -> Placement:
-    """Return the adapter's CPUs and, where the node can do GPUDirect, the options for the nearest GPU."""
-    adapter = case.facts.function(device)
-    if adapter is None:
-        return Placement()
+def _bus_rate(case: Case, device: Device) -> float | None:
+    """Return the Gb/s that adapter and slot can both do. A link that trained lower must not lower its own bar."""
+    function = case.facts.function(device)
+    if function and function.physical_function:
+        function = next((one for one in case.facts.pci or () if one.address == function.physical_function), function)
+    if function is None or not function.max_speed or not function.max_width:
+        return None
+    speed, width = function.max_speed, function.max_width
+    if not case.facts.system.virtual:  # There the slot is emulated.
+        speed, width = min(speed, function.slot_speed or speed), min(width, function.slot_width or width)
+    return pci.capacity(speed, width) * _PCIE_PAYLOAD
+
+
+def attainable(case: Case, device: Device, port: Port) -> float | None:
+    """Return the Gb/s that a port's wire and PCIe can both carry. A bond's device, too, is one PCI function."""
+    wire = wire_rate(case, device, port)
+    return wire and min(wire, _bus_rate(case, device) or wire)
+
+
+def _nearest_gpu(case: Case, adapter: PciFunction) -> Gpu | None:
     gpus = [function for function in case.facts.pci or () if function.gpu and function.driver in ("nvidia", "amdgpu")]
     gpu = max(gpus, key=lambda gpu: len(set(gpu.bridges) & set(adapter.bridges)), default=None)
-    options: tuple[str, ...] = ()
     if gpu is None or not set(gpu.bridges) & set(adapter.bridges):
-        pass  # By way of the CPU, GPU memory is far slower than the wire.
-    elif gpu.vendor != _NVIDIA:
-        options = (f"--use_rocm={gpus.index(gpu)}",)
-    elif any(case.facts.module(name).loaded for name in PEER_MEMORY_MODULES):
-        options = (f"--use_cuda_bus_id={gpu.address}",)
-    elif "Open Kernel Module" in (case.facts.system.gpu_driver or ""):
-        options = (f"--use_cuda_bus_id={gpu.address}", "--use_cuda_dmabuf")
-    return Placement(adapter.cpus or "", options)
+        return None  # By way of the CPU, GPU memory is far slower than the wire.
+    if gpu.vendor != _NVIDIA:
+        return Gpu(gpu.address, "rocm")
+    if any(case.facts.module(name).loaded for name in PEER_MEMORY_MODULES):
+        return Gpu(gpu.address, "cuda")
+    if "Open Kernel Module" in (case.facts.system.gpu_driver or ""):
+        return Gpu(gpu.address, "cuda", dmabuf=True)
+    return None
+
+
+def placement(case: Case, device: Device) -> Placement:
+    """Return the adapter's CPUs and, where the node can do GPUDirect, the nearest GPU."""
+    adapter = case.facts.function(device)
+    return Placement(adapter.cpus or "", _nearest_gpu(case, adapter)) if adapter else Placement()
 
 
 def _probes(case: Case, device: Device, port: Port, level: str) -> tuple[str, ...]:
     probes = tuple(name for name, like in _NEEDS_AS.items() if not traffic.why_not(case, device, port, like))
     return probes if level == "full" else tuple(name for name in probes if name != "delivery")[:1]
+
+
+def _entry(case: Case, device: Device, port: Port) -> ExpectedPort:
+    """Return the expected port in a port's place. After the loss of an adapter, its name may be another's."""
+    wanted = case.wanted(port)
+    if wanted.pci in (None, device.pci):
+        return wanted
+    in_place = (one for one in case.expected.values() if one.pci and (one.pci, one.port) == (device.pci, port.number))
+    return next(in_place, wanted)
+
+
+def _lost_ports(case: Case, why: str) -> Iterator[MeshPort]:
+    """Yield a port for each expected name that is missing, on a rail that no other port has taken."""
+    present = {port.name for _, port in case.ports}
+    taken = {_entry(case, device, port).name for device, port in case.ports}
+    vacated = (one for one in case.expected.values() if one.name in present - taken)
+    for wanted in case.expected.values():
+        if wanted.name not in present:
+            lost = next(vacated, wanted) if wanted.name in taken else wanted
+            place = place_of(lost.device, lost.pci, lost.port)
+            yield MeshPort(wanted.name, lost.link_layer, lost.rail, problem=why, place=place)
+
+
+def _must_move_data(case: Case, mesh_port: MeshPort) -> bool:
+    """A port that is meant to be only a limited member may have no server among its peers."""
+    wanted = case.expected.get(mesh_port.port)
+    return wanted is not None and not (mesh_port.limited and wanted.pkeys)
 
 
 def _mesh_port(case: Case, device: Device, port: Port, level: str) -> MeshPort:
@@ -80,11 +129,13 @@ def _mesh_port(case: Case, device: Device, port: Port, level: str) -> MeshPort:
     return MeshPort(
         port.name,
         port.link_layer,
-        case.wanted(port).rail,
+        _entry(case, device, port).rail,
         _probes(case, device, port, level),
         tuple(Source(gid, prefixes.get(gid_address(gid))) for gid in gids),
         gbps=attainable(case, device, port),
-        place=f"{device.pci or device.name}:{port.number}",
+        wire_gbps=wire_rate(case, device, port),
+        place=place_of(device.name, device.pci, port.number),
+        limited=loopback_limits.is_limited(port),
     )
 
 
@@ -119,19 +170,20 @@ def local_ports_of(case: Case, level: str) -> LocalPorts:
             mesh_port = replace(mesh_port, problem=roots[0].cause, required=roots[0].status == "fail")
             if mesh_port.required:
                 said.append(roots[0])
+        if mesh_port.limited:
+            not_tested.append(f"traffic between {port.name} and other limited members, which the fabric forbids")
         mesh_ports.append(mesh_port)
         targets[port.name] = target(replace(case, level="full"), device, port, mesh_port.probes)
         places[port.name] = placement(case, device)
     missing = [finding for finding in findings if finding.status == "fail" and finding.layer in ("pci", "device")]
-    for wanted in case.expected.values():
-        if wanted.name not in targets:
-            why = missing[0].cause if missing else "It does not exist."
-            mesh_ports.append(MeshPort(wanted.name, wanted.link_layer, wanted.rail, problem=why))
-            said += missing[:1]
+    if lost := list(_lost_ports(case, missing[0].cause if missing else "It does not exist.")):
+        mesh_ports = sorted([*mesh_ports, *lost], key=lambda one: natural(one.port))
+        said += missing[:1]
     problem = ""
     if not mesh_ports and not not_tested:
         problem = missing[0].cause if missing else "It has no RDMA port."
         said += missing[:1]
     faults = tuple(found for found in _faults(findings) if found not in said)
     hello = Hello(tuple(mesh_ports), problem, census=census.take(case))
-    return LocalPorts(hello, targets, places, frozenset(case.expected), faults, tuple(not_tested))
+    expected = frozenset(one.port for one in mesh_ports if _must_move_data(case, one))
+    return LocalPorts(hello, targets, places, expected, faults, tuple(not_tested))

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import Optional
 
 from ..base.frozen import frozen
-from ..model.addressing import Handle
+from ..model.addressing import Address, Handle
 from ..model.probes import Outcome
 from ..probes.worker import attempt
 from .channel import Channel
@@ -19,6 +19,7 @@ class StepMessage:
     address: str = ""
     number: int = 0
     figure: float = 0.0
+    port_address: Optional[Address] = None
 
 
 @frozen

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..base.frozen import frozen, replace
 from ..base.isolation import JobResult
@@ -18,6 +18,7 @@ Marks = dict[str, tuple[str, int]]  # Our port -> how it fared, and the position
 
 _MOST_PEERS_IN_FULL = 16
 _MOST_FAULTS_IN_FULL = 64
+_MORE_TIME = "if time was short, raise --timeout; srun gives a node only one CPU unless it has --exclusive"
 _MARK_OF_PROBE = {"sizes": matrix.LARGE, "rdma_cm": matrix.NO_CM, "multicast": matrix.NO_MULTICAST}
 
 
@@ -65,12 +66,12 @@ def _of_probe(pair: Pair, subject: str, pair_outcome: PairOutcome) -> Finding:
     if not failed:
         refused = [f"{name}: {outcome.detail}" for name, outcome in sides if outcome.result == "unsupported"]
         if refused:
-            return Finding("skip", subject, refused[0])
-        return Finding("pass", subject, max(pair_outcome.own.detail, pair_outcome.theirs.detail))
+            return Finding("skip", subject, observed=refused[0])
+        return Finding("pass", subject, observed=max(pair_outcome.own.detail, pair_outcome.theirs.detail))
     name, first = failed[0]
     observed = "; ".join(f"{side}: {outcome.detail}" for side, outcome in failed)
     if first.result == "untested":
-        return Finding("unknown", subject, observed, hosts=(name,))
+        return Finding("unknown", subject, observed=observed, hosts=(name,))
     mark = _symptom(pair_outcome)
     cause, fix = matrix.SYMPTOMS[mark]
     if mark in (matrix.NOT_SENT, matrix.NOT_RECEIVED):
@@ -125,6 +126,10 @@ def _rail(pair: Pair, ours: MeshPort, theirs: MeshPort, job_result: JobResult[ob
         mark = matrix.UNUSABLE
     elif theirs.problem:
         mark = matrix.PEER_UNUSABLE
+    elif ours.limited and theirs.limited:
+        observed = "both are only limited members, which cannot talk to each other"
+        hosts = tuple(sorted((pair.host, pair.peer)))
+        return [Finding("skip", subject, observed=observed, check="mesh.rail", hosts=hosts)], matrix.UNTESTED
     blockers = tuple((fault.check, fault.subject) for fault in findings)
     pair_outcomes = {
         item.own.probe: item
@@ -141,9 +146,8 @@ def _rail(pair: Pair, ours: MeshPort, theirs: MeshPort, job_result: JobResult[ob
         elif blockers:
             finding = Finding("blocked", subject, blocked_by=blockers)
         else:
-            finding = Finding(
-                "unknown", subject, f"the session with {pair.peer} {job_result.problem}", hosts=(pair.peer,)
-            )
+            observed = f"the session with {pair.peer} {job_result.problem}"
+            finding = Finding("unknown", subject, observed=observed, fix=_MORE_TIME, hosts=(pair.peer,))
         findings.append(replace(finding, check=f"mesh.{probe}"))
     return findings, mark or _mark_without_a_failure(findings)
 
@@ -158,9 +162,8 @@ def with_peer(pair: Pair, own: Hello, job_result: JobResult[object]) -> tuple[li
     host, peer = pair.host, pair.peer
     theirs = next((item for item in job_result.items if isinstance(item, Hello)), None)
     if theirs is None:
-        lost = Finding(
-            "unknown", peer, f"the session with {peer} {job_result.problem}", check="mesh.join", hosts=(peer,)
-        )
+        observed = f"the session with {peer} {job_result.problem}"
+        lost = Finding("unknown", peer, observed=observed, fix=_MORE_TIME, check="mesh.join", hosts=(peer,))
         return [lost], unknown(own)
     pairs = pairs_of(own, theirs, pair.leader)
     findings: list[Finding] = []
@@ -177,8 +180,11 @@ def with_peer(pair: Pair, own: Hello, job_result: JobResult[object]) -> tuple[li
         for mesh_port in hello.offers:
             if mesh_port not in paired and pairs and not mesh_port.problem:
                 observed = f"{peer if name == host else host} has no port on its rail, so it was not tested"
-                findings.append(Finding("warn", f"{name} {mesh_port.port}", observed, check="mesh.rail", hosts=(name,)))
-    if not any(finding.status in ("pass", "fail", "unknown") for finding in findings):
+                findings.append(
+                    Finding("warn", f"{name} {mesh_port.port}", observed=observed, check="mesh.rail", hosts=(name,))
+                )
+    kept_apart = bool(pairs) and all(ours.limited and other.limited for ours, other in pairs)
+    if not kept_apart and not any(finding.status in ("pass", "fail", "unknown") for finding in findings):
         subject = " <-> ".join(sorted((host, peer)))
         fix = "give the ports that belong together the same `rail` in the expectation"
         findings.append(
@@ -195,12 +201,19 @@ def with_peer(pair: Pair, own: Hello, job_result: JobResult[object]) -> tuple[li
     return findings, marks
 
 
-def idle_ports(host: str, ports: Iterable[matrix.PortView]) -> Iterator[Finding]:
-    """Yield a doubt for each expected port that had nobody to try with."""
+def idle_ports(host: str, own: Hello, ports: Sequence[matrix.PortView]) -> Iterator[Finding]:
+    """Yield a doubt for each expected port that had nobody to try with, and for a limited member that had nobody."""
+    if any(one.limited for one in own.offers) and all(set(port.marks) <= {matrix.UNTESTED} for port in ports):
+        observed, fix = (
+            "it is a limited member, and met no full one",
+            "add a full member, such as the server, to the run",
+        )
+        yield Finding("unknown", host, observed=observed, fix=fix, check="mesh.rail", hosts=(host,))
+        return
     for port in ports:
         if port.expected and set(port.marks) <= {matrix.UNTESTED, matrix.PEER_UNUSABLE}:
             observed = "it is expected, but no peer has a working port on its rail, so it moved no data"
-            yield Finding("unknown", f"{host} {port.name}", observed, check="mesh.rail", hosts=(host,))
+            yield Finding("unknown", f"{host} {port.name}", observed=observed, check="mesh.rail", hosts=(host,))
 
 
 def without_proven(findings: list[Finding], host: str, ports: Iterable[matrix.PortView]) -> list[Finding]:

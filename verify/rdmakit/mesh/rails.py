@@ -1,6 +1,7 @@
 """Which ports of two nodes belong together. Both sides get the same answer."""
 
 import ipaddress
+from collections.abc import Callable, Collection
 from typing import Optional
 
 from ..base.frozen import frozen
@@ -40,7 +41,9 @@ class MeshPort:
     problem: str = ""  # Why it cannot move data.
     required: bool = True
     gbps: Optional[float] = None  # What it should carry.
+    wire_gbps: Optional[float] = None  # What its link alone could.
     place: str = ""  # Where it sits in its node.
+    limited: bool = False  # It is a full member of no partition, so it can talk only to full members.
 
 
 @frozen
@@ -51,6 +54,11 @@ class Hello:
     problem: str = ""
     seed: str = ""
     census: Optional[Census] = None
+
+
+def place_of(device: str, pci: Optional[str], number: object) -> str:
+    """Return where a port sits. A PCI address outlasts the loss of another adapter, and a name may not."""
+    return f"{pci or device}:{number}"
 
 
 def source_pair(leader: MeshPort, follower: MeshPort) -> tuple[Optional[Source], Optional[Source]]:
@@ -64,43 +72,82 @@ def source_pair(leader: MeshPort, follower: MeshPort) -> tuple[Optional[Source],
     return min(pairs, key=rank) if pairs else (None, None)
 
 
-def rail_pairs(leader: tuple[MeshPort, ...], follower: tuple[MeshPort, ...]) -> list[tuple[MeshPort, MeshPort]]:
-    """Pair ports by declared rail, then by shared subnet, then by order. Device names say nothing."""
-    places, other_places = ({mesh_port.place for mesh_port in side} for side in (leader, follower))
-    # Where one of two like nodes has lost a port, the order would shift all that come after it.
-    has_gaps = places < other_places or other_places < places
+def _same_rail(ours: MeshPort, theirs: MeshPort) -> bool:
+    return ours.rail is not None and ours.rail == theirs.rail
 
-    def same_rail(ours: MeshPort, theirs: MeshPort) -> bool:
-        return ours.rail is not None and ours.rail == theirs.rail
 
-    def same_layer(ours: MeshPort, theirs: MeshPort) -> bool:
-        layers = {ours.link_layer, theirs.link_layer} - {None}
-        return None in (ours.rail, theirs.rail) and len(layers) < 2
+def _same_layer(ours: MeshPort, theirs: MeshPort) -> bool:
+    layers = {ours.link_layer, theirs.link_layer} - {None}
+    return None in (ours.rail, theirs.rail) and len(layers) < 2
 
-    def same_subnet(ours: MeshPort, theirs: MeshPort) -> bool:
-        return same_layer(ours, theirs) and any(one.reaches(other) for one in ours.sources for other in theirs.sources)
 
-    def both_work(ours: MeshPort, theirs: MeshPort) -> bool:
-        return same_layer(ours, theirs) and ours.required and theirs.required
+def _reaches(ours: MeshPort, theirs: MeshPort) -> bool:
+    return any(one.reaches(other) for one in ours.sources for other in theirs.sources)
+
+
+def _same_subnet(ours: MeshPort, theirs: MeshPort) -> bool:
+    return _same_layer(ours, theirs) and _reaches(ours, theirs)
+
+
+def rail_pairs(
+    leader: tuple[MeshPort, ...], follower: tuple[MeshPort, ...], dark: Collection[str] = ()
+) -> list[tuple[MeshPort, MeshPort]]:
+    """Pair ports by declared rail, then by shared subnet, then by link layer.
+
+    Within each, order decides last, since a lost port shifts it. `dark` are the places where a node has a dead port
+    that it does not offer.
+    """
+    places, other_places = ({one.place for one in side if one.place} for side in (leader, follower))
+    names, other_names = ({one.port for one in side} for side in (leader, follower))
+    # Nodes of different builds can have an address in common by chance, and have most names in common.
+    alike = 2 * len(places & other_places) > min(len(places), len(other_places))
+    lacks_a_name = names < other_names or other_names < names
 
     def same_place(ours: MeshPort, theirs: MeshPort) -> bool:
-        return has_gaps and same_layer(ours, theirs) and ours.place == theirs.place
+        return alike and bool(ours.place) and ours.place == theirs.place
+
+    def same_name(ours: MeshPort, theirs: MeshPort) -> bool:
+        return lacks_a_name and ours.port == theirs.port
+
+    def next_in_order(ours: MeshPort, theirs: MeshPort) -> bool:
+        if alike and (ours.place in dark or theirs.place in dark):
+            return False
+        return len(leader) == len(follower) or (ours.required and theirs.required)
 
     pairs: dict[int, int] = {}
-    for belong_together in (same_rail, same_subnet, same_place, both_work):
+
+    def pair_up(*tests: Callable[[MeshPort, MeshPort], bool]) -> None:
         for index, ours in enumerate(leader):
-            free = (
-                other
-                for other, theirs in enumerate(follower)
-                if other not in pairs.values() and belong_together(ours, theirs)
-            )
-            if index not in pairs and (match := next(free, None)) is not None:
-                pairs[index] = match
+            for other, theirs in enumerate(follower):
+                if index not in pairs and other not in pairs.values() and all(test(ours, theirs) for test in tests):
+                    pairs[index] = other
+
+    def alone_on_a_subnet(ours: MeshPort, theirs: MeshPort) -> bool:
+        if not _reaches(ours, theirs):
+            return False
+        return sum(_reaches(ours, one) for one in follower) == sum(_reaches(one, theirs) for one in leader) == 1
+
+    # `expect` numbers the rails of each kind of node by themselves, so between kinds a subnet says more.
+    labels, other_labels = ({one.rail for one in side} - {None} for side in (leader, follower))
+    if labels and other_labels and labels != other_labels:
+        pair_up(alone_on_a_subnet)
+    for known_together in (_same_rail, _same_subnet):
+        pair_up(same_place, known_together)
+        pair_up(known_together)
+    for likely_together in (same_place, same_name, next_in_order):
+        pair_up(likely_together, _same_layer)
     return [(leader[index], follower[pairs[index]]) for index in sorted(pairs)]
+
+
+def _dark_places(hello: Hello) -> set[str]:
+    dead = [port for port in hello.census.ports if not port.active] if hello.census else []
+    places = {place_of(port.name.rpartition(":")[0], port.pci, port.name.rpartition(":")[2]) for port in dead}
+    return places - {one.place for one in hello.offers}
 
 
 def pairs_of(own: Hello, theirs: Hello, leader: bool) -> list[tuple[MeshPort, MeshPort]]:
     """Return the rails between two nodes, each as (our port, their port)."""
+    dark = _dark_places(own) | _dark_places(theirs)
     if leader:
-        return rail_pairs(own.offers, theirs.offers)
-    return [(ours, other) for other, ours in rail_pairs(theirs.offers, own.offers)]
+        return rail_pairs(own.offers, theirs.offers, dark)
+    return [(ours, other) for other, ours in rail_pairs(theirs.offers, own.offers, dark)]

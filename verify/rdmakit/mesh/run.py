@@ -168,16 +168,17 @@ def run_mesh(
             )
         findings += found
     ports = list(_port_views(own, marks))
-    findings = [*pair_findings.without_proven(findings, host, ports), *pair_findings.idle_ports(host, ports)]
+    findings = [*pair_findings.without_proven(findings, host, ports), *pair_findings.idle_ports(host, own.hello, ports)]
+    not_tested = (*_not_tested(mesh_run, len(peers)), *own.not_tested)
     if plan.bandwidth:
         from . import speed
 
         items = _bandwidth(mesh_run, links[Lane.BANDWIDTH], own, marks, progress)
+        not_tested += tuple(speed.not_tested(own.places, items))
         for position, mesh_port in enumerate(own.hello.offers):
             if any(marks[peer].get(mesh_port.port, ("",))[0] == matrix.PASSED for peer in sampled):
                 findings.append(speed.of_port(host, mesh_port, items, limits.least_share))
                 ports[position] = replace(ports[position], speed=speed.best(mesh_port, items))
-    not_tested = (*_not_tested(mesh_run, len(peers)), *own.not_tested)
     result = Result("mesh", host, plan.level, "live", pair_findings.folded(findings, len(peers)), not_tested)
     seen = View(tuple(hosts[peer] for peer in marks), tuple(ports), round(time.monotonic() - met, 2))
     return replace(result, view=seen, profile=profile(case), verbs=verbs), links[Lane.MERGE]

@@ -19,6 +19,8 @@ BASIC = ("delivery", "rc", "sizes", "rdma_cm")
 
 def probes_between(ours: MeshPort, theirs: MeshPort, *, sampled: bool) -> list[str]:
     """Return the probes for two ports. `sampled` says that the nodes are among the few for the costly ones."""
+    if ours.limited and theirs.limited:
+        return []
     left_out: set[str] = set()
     infiniband = ours.link_layer == "InfiniBand"
     if not sampled:  # Each join, and on InfiniBand each connection, is work for a switch or the subnet manager.

@@ -5,11 +5,12 @@ A port's figure is its best over its peers, since a slow peer or an oversubscrib
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..cluster.speed import SLOW_PORT_FIX, in_words
 from ..model.findings import Finding
 from ..model.matrix import Speed
+from ..probes.perftest import Placement
 from .bandwidth import Measurement
 from .lockstep import PairOutcome
 from .rails import MeshPort
@@ -21,7 +22,7 @@ def best(mesh_port: MeshPort, items: Sequence[object]) -> Speed | None:
         return None
     latency = min((one.latency for one in found if one.latency), default=None)
     sent, received = max(one.sent for one in found), max(one.received for one in found)
-    return Speed(sent, received, latency, mesh_port.gbps, found[0].gpu)
+    return Speed(sent, received, latency, mesh_port.wire_gbps, found[0].gpu)
 
 
 def of_port(host: str, mesh_port: MeshPort, items: Sequence[object], share: float) -> Finding:
@@ -45,3 +46,8 @@ def of_port(host: str, mesh_port: MeshPort, items: Sequence[object], share: floa
             "fail", subject, observed=in_words(speed), cause=cause, fix=SLOW_PORT_FIX, check=check, hosts=hosts
         )
     return Finding("pass", subject, observed=in_words(speed), check=check)
+
+
+def not_tested(places: Mapping[str, Placement], items: Sequence[object]) -> Iterator[str]:
+    if any(isinstance(item, Measurement) and places[item.port].gpu and not item.gpu for item in items):
+        yield "bandwidth from GPU memory, which needs the GPUs in this job and a perftest that was built for them"

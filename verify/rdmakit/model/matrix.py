@@ -54,7 +54,7 @@ class PortView:
     marks: str  # The outcome with each peer: `.` passed, `-` not tested, `?` unknown; the others are under View.
     partners: str  # The position of the peer's port among its own, counted from the character 0.
     guid: Optional[str] = None  # The port's GUID.
-    expected: bool = False  # The node's expectation lists the port.
+    expected: bool = False  # The node's expectation lists the port, and not as only a limited member.
     speed: Optional[Speed] = None  # What --bandwidth measured.
 
     @property

@@ -12,8 +12,9 @@ from typing import Optional
 
 from ..base import programs
 from ..base.frozen import frozen
-from ..model.addressing import is_roce
+from ..model.addressing import Path
 from ..model.probes import ProbeError, Target, UntestedError
+from .gpus import Gpu, number_of
 
 BANDWIDTH, LATENCY = "ib_write_bw", "ib_send_lat"
 SECONDS = 30
@@ -30,7 +31,7 @@ class Placement:
     """Where a port's traffic should run from."""
 
     cpus: str = ""  # Those of the adapter's NUMA node, as sysfs lists them.
-    gpu_options: tuple[str, ...] = ()
+    gpu: Optional[Gpu] = None
 
 
 @cache
@@ -38,12 +39,19 @@ def _help() -> str:
     return "".join(programs.run([BANDWIDTH, "--help"], SECONDS)[1:])
 
 
-def gpu_options(placement: Placement, help_text: Optional[str] = None) -> tuple[str, ...]:
-    """Return the options for GPU memory, if this build of perftest has them all."""
-    if not placement.gpu_options:
-        return ()
-    known = _help() if help_text is None else help_text
-    return placement.gpu_options if all(word.partition("=")[0] in known for word in placement.gpu_options) else ()
+def _has_options(*names: str) -> bool:
+    return set(names) <= set(re.findall(r"--[\w-]+", _help()))
+
+
+def gpu_options(gpu: Gpu) -> tuple[str, ...]:
+    """Return the options for a GPU's memory, if this build of perftest has them and this process may use that GPU."""
+    if gpu.runtime == "rocm":
+        number = number_of(gpu) if _has_options("--use_rocm") else None
+        return () if number is None else (f"--use_rocm={number}",)
+    dmabuf = ("--use_cuda_dmabuf",) if gpu.dmabuf else ()
+    if _has_options("--use_cuda_bus_id", *dmabuf) and number_of(gpu) is not None:
+        return (f"--use_cuda_bus_id={gpu.address}", *dmabuf)
+    return ()
 
 
 def pin(placement: Placement, allowed: set[int]) -> None:
@@ -54,16 +62,16 @@ def pin(placement: Placement, allowed: set[int]) -> None:
         os.sched_setaffinity(0, near & allowed or allowed)
 
 
-def command(tool: str, target: Target, port: int, gpu: tuple[str, ...] = ()) -> list[str]:
+def command(tool: str, target: Target, path: Path, port: int, gpu: tuple[str, ...] = ()) -> list[str]:
     """Return what the commands of the server and the client share."""
-    path = programs.find(tool)
-    if path is None:
+    program = programs.find(tool)
+    if program is None:
         raise UntestedError(f"{tool} is not installed; it is in the package perftest")
-    words = [path, "-d", target.device.name, "-i", str(target.port.number), "-p", str(port), "-F", *_LOAD[tool]]
+    words = [program, "-d", target.device.name, "-i", str(path.port_num), "-p", str(port), "-F", *_LOAD[tool]]
     words += _IN_FLIGHT[target.device.soft] if tool == BANDWIDTH else ()
-    words += ["-S", str(target.service_level), f"--tclass={target.traffic_class}"]
-    if target.gid and is_roce(target.device, target.port):
-        words += ["-x", str(target.gid.index)]
+    words += ["-S", str(path.sl), f"--tclass={path.traffic_class}", f"--pkey_index={path.pkey_index}"]
+    if path.is_global:  # On InfiniBand, perftest sends a GRH only if it is given a GID index.
+        words += ["-x", str(path.sgid_index)]
     return words + list(gpu if tool == BANDWIDTH else ())
 
 
@@ -79,9 +87,16 @@ def listening(address: str) -> list[str]:
     return [*_family(address), f"--bind_source_ip={address}"] if "--bind_source_ip" in _help() else []
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+@contextmanager
+def reserved_port(address: str) -> Iterator[int]:
+    """Hold a TCP port for a server on an address, which perftest cannot pick by itself.
+
+    The kernel gives a bound port to nobody else. perftest can still listen on it, since both set SO_REUSEADDR.
+    """
+    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("", 0))  # Older builds listen on all addresses.
+        yield int(holder.getsockname()[1])
 
 
 @contextmanager
