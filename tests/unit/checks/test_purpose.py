@@ -261,8 +261,8 @@ def test_the_device_for_a_ports_planes_does_not_make_its_card_a_bridge():
 
 def test_a_roce_port_without_an_address_fails_unless_none_is_wanted():
     found = facts(roce(gids=LINK_LOCAL), network=Network((netdev(addresses=()),), ""))
-    for expect in (None, {"ports": [{"device": "mlx5_0"}]}):
-        assert only(judge(found, expect), "fail").check == "address.gid"
+    assert only(judge(found, {"ports": [{"device": "mlx5_0"}]}), "fail").check == "address.gid"
+    assert only(judge(found), "unknown").check == "address.gid"  # Nothing shows that it should have one.
     result = judge(found, {"ports": [{"device": "mlx5_0", "address": False}]})
     assert (result.verdict, having(result, "warn")) == ("ready", [])
     case = Case(found)

@@ -9,9 +9,12 @@ from ..base.frozen import replace
 from ..model.addressing import gid_address, is_link_local, is_roce
 from ..model.facts import Device, Port
 from ..model.findings import Finding
-from . import interfaces, labels
+from . import interfaces, labels, namespaces, remedies, signs
 from .case import Case
+from .link import with_ipoib_loaded
 from .registry import check
+
+_TAKES_OVER = ("bond", "bridge", "macvlan", "ipvlan")  # A packet for such an interface arrives in its name.
 
 
 def _expected_address(case: Case, device: Device, port: Port) -> Finding:
@@ -27,16 +30,12 @@ def _expected_address(case: Case, device: Device, port: Port) -> Finding:
     elif netdev and netdev.addresses is not None:
         found = [item.address for item in netdev.addresses if item.routable]
     elif netdev is None and not case.captured:
-        cause = f"{port.name} has no IP interface" + (
-            ": IPoIB is not loaded." if port.link_layer == "InfiniBand" else "."
-        )
-        return Finding(
-            "fail",
-            port.name,
-            observed=f"there is no interface {name or 'for it'}",
-            cause=cause,
-            fix="modprobe ib_ipoib" if port.link_layer == "InfiniBand" else "ip link",
-        )
+        observed, cause = f"there is no interface {name or 'for it'}", f"{port.name} has no IP interface"
+        if port.link_layer == "InfiniBand":
+            finding = Finding("fail", port.name, observed=observed, cause=f"{cause}: IPoIB is not loaded.")
+            return with_ipoib_loaded(case, finding)
+        fix = "compare the name with those that `ip link` shows"
+        return Finding("fail", port.name, observed=observed, cause=f"{cause}.", fix=fix)
     else:
         return Finding("unknown", port.name, "its addresses cannot be read")
     found = list(dict.fromkeys(found))
@@ -46,19 +45,16 @@ def _expected_address(case: Case, device: Device, port: Port) -> Finding:
     cause = f"{name} lacks {missing}, so " + (
         "RoCE has no GID for it." if is_roce(device, port) else "rdma_cm cannot use the port."
     )
-    fix = (
-        f"ip addr add {'ADDRESS/PREFIX' if wanted.address is True else quote(str(wanted.address))} dev "
-        f"{quote(name or 'INTERFACE')}"
-    )
     observed = f"{name} has {', '.join(found) or 'no routable address'}"
-    return Finding(
+    finding = Finding(
         "fail",
         port.name,
         observed=observed,
         cause=cause,
-        fix=fix,
+        fix=f"give {name} {missing}",
         repair_tag="network" if wanted.managed or case.is_managed(name) else "",
     )
+    return remedies.for_interface(case, finding, name) if remedies.knows_address(case, name) else finding
 
 
 @check("address.ip", awaited=True)
@@ -80,6 +76,14 @@ def ip(case: Case) -> Iterator[Finding]:
     yield from interfaces.addresses(case)
 
 
+def _may_go_without(case: Case, port: Port) -> bool:
+    """Tell whether nothing shows that a port should have an address: no expectation, earlier use or other rail."""
+    purpose = case.purposes[port.name]
+    if purpose.role != "fabric" or purpose.proven or purpose.reason or case.expected:
+        return False
+    return not any(signs.has_address(case.facts, *pair) or signs.moved_bytes(*pair) for pair in case.ports)
+
+
 def _roce_gid(case: Case, device: Device, port: Port) -> Finding:
     gids, name = case.gids(device, port), port.netdev or "its interface"
     if not gids:
@@ -92,16 +96,27 @@ def _roce_gid(case: Case, device: Device, port: Port) -> Finding:
         )
     gid = gids[0]
     observed = f"use GID index {gid.index} ({', '.join(filter(None, (gid.type, gid_address(gid), gid.netdev)))})"
+    above = case.facts.network.netdev(gid.netdev)
+    if device.provider == "rxe" and above and above.name != port.netdev and above.kind in _TAKES_OVER:
+        cause = f"Soft-RoCE on {name} drops what arrives through the {above.kind} {above.name}. Only loopback works."
+        return Finding("fail", port.name, observed=observed, cause=cause, fix=f"put {device.name} on {above.name}")
     if not is_link_local(gid) or case.wanted(port).address is False:
         return Finding("pass", port.name, observed)
+    if namespaces.has_address_elsewhere(case.facts, port):
+        return Finding("pass", port.name, f"{observed}; its routable addresses are in other network namespaces")
     cause = f"{name} has no routable IP address, so rdma_cm and routed RoCE cannot use {port.name}."
-    fix = f'ip addr add ADDRESS/PREFIX dev {quote(name)}; if it is meant so, expect "address": false'
-    return Finding("fail", port.name, observed=observed, cause=cause, fix=fix)
+    fix = f'give {name} an address; if it is meant so, expect "address": false'
+    return Finding(
+        "unknown" if _may_go_without(case, port) else "fail", port.name, observed=observed, cause=cause, fix=fix
+    )
 
 
 @check("address.gid", awaited=True)
 def gid(case: Case) -> Iterator[Finding]:
-    """Says which GID index applications should use. On RoCE it follows the address, without which the port fails."""
+    """Says which GID index applications should use. On RoCE it follows the address, without which the port fails.
+
+    Where nothing shows that the node's ports should have addresses, a port without one is `unknown`.
+    """
     for device, port in case.ports:
         if device.iwarp:
             finding = Finding("skip", port.name, "iWARP uses no GID")

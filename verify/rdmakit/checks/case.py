@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from functools import cached_property
 
-from ..base.frozen import field, frozen
+from ..base.frozen import field, frozen, replace
 from ..knowledge.distros import family_of, package_names
 from ..knowledge.drivers import DRIVERS, Driver
 from ..knowledge.verbs import NO_QP0
@@ -15,7 +15,7 @@ from ..model.facts import Device, Facts, Gid, Port, Userspace
 from ..model.findings import now
 from ..model.probes import Probed
 from ..model.workload import Workload
-from . import purpose, signs
+from . import namespaces, purpose, signs
 from .listed import Listed, resolve
 from .purpose import Purpose
 
@@ -62,6 +62,8 @@ class Case:
             return "the expectation ignores it"
         if self._not_handed_over(device) and (self.own_expectation or not listed):
             return "it was not handed to this container"
+        if self._is_in_other_netns(device) and (self.own_expectation or not listed):
+            return "it has no interface in this network namespace"
         if not listed and self._is_for_management(device):
             return "it is a management device without a data path"
         if not listed and self._is_spare_function(device):
@@ -109,6 +111,21 @@ class Case:
         )
 
     @cached_property
+    def _seen_here(self) -> list[Device]:
+        return [namespaces.as_seen_here(self.facts, device) for device in self.facts.devices or ()]
+
+    def _is_in_other_netns(self, device: Device) -> bool:
+        """A pod sees all of the host's devices. If it can use none of them, device.namespace says so."""
+        if self.unit or not self.facts.system.other_netns:
+            return False
+        elsewhere = [
+            one.name
+            for one in self._seen_here
+            if one.ports and all(namespaces.is_elsewhere(self.facts, port) for port in one.ports)
+        ]
+        return device.name in elsewhere and len(elsewhere) < len(self._seen_here)
+
+    @cached_property
     def left_out(self) -> dict[str, str]:
         """The devices that are not judged, each with the reason."""
         reasons = {
@@ -118,15 +135,14 @@ class Case:
 
     @cached_property
     def devices(self) -> list[Device]:
-        return [
-            found
-            for found in self.facts.devices or ()
-            if self._selected(found.name) and found.name not in self.left_out
-        ]
+        return [found for found in self._seen_here if self._selected(found.name) and found.name not in self.left_out]
 
     @property
     def drivers(self) -> list[Driver]:
-        return [DRIVERS[device.provider] for device in self.devices if device.provider in DRIVERS]
+        names = [device.provider for device in self.devices]
+        if self.facts.module("irdma").loaded:  # It also serves the provider of the module that it replaced.
+            names = ["irdma" if name == "i40iw" else name for name in names]
+        return [DRIVERS[name] for name in names if name in DRIVERS]
 
     @property
     def userspace(self) -> Userspace:
@@ -171,7 +187,17 @@ class Case:
 
     def wanted(self, port: Port) -> ExpectedPort:
         """Return what is expected of a port, which may be nothing."""
-        return self.expected.get(port.name) or ExpectedPort(port.device, port.number)
+        wanted = self.expected.get(port.name) or ExpectedPort(port.device, port.number)
+        if not self.facts.system.other_netns or port.netdev is None or wanted.netdev == port.netdev:
+            return wanted
+        hosts = namespaces.as_read(self.facts, port).netdev
+        netdev = self.facts.network.netdev(port.netdev)
+        is_pods = hosts != port.netdev or (netdev is not None and netdev.kind in ("macvlan", "ipvlan"))
+        if is_pods and (self.own_expectation or wanted.netdev == hosts):
+            # What is expected of the host's interface does not hold for a pod's.
+            address = True if isinstance(wanted.address, str) else wanted.address
+            return replace(wanted, netdev=None, mtu=None, address=address, managed=False)
+        return wanted
 
     @property
     def closed(self) -> bool:
@@ -225,10 +251,31 @@ class Case:
             # Version 2 finds its way through the IP stack, which may lack the link-local address, as with IPv6 off.
             held = {found.address for found in netdev.addresses}
             gids.sort(key=lambda gid: gid.type == "RoCE v2" and gid_address(gid) not in held)
-        return gids
+        # The addresses of a VRF's own interface, such as 127.0.0.1, become GIDs of every port in it.
+        vrfs = [one.name for one in self.facts.network.netdevs if one.kind == "vrf" and one.name != wanted.netdev]
+        return sorted(gids, key=lambda gid: gid.netdev in vrfs and gid_address(gid) != address)
+
+    def ip_interface(self, port: Port) -> str | None:
+        """Return the interface for rdma_cm on InfiniBand or iWARP. It may be an expected P_Key child or VLAN."""
+        above = [one.name for one in self.expectation.interfaces if signs.carries(self.facts, port, one.name)]
+        for name in (self.wanted(port).netdev, port.netdev, *above):
+            netdev = self.facts.network.netdev(name)
+            if netdev and netdev.up and any(held.routable for held in netdev.addresses or ()):
+                return name
+        return port.netdev
 
     def ip(self, device: Device, port: Port) -> str | None:
-        return ip_address(device, port, next(iter(self.gids(device, port)), None), self.facts.network)
+        network, gid = self.facts.network, next(iter(self.gids(device, port)), None)
+        if not is_roce(device, port):
+            return ip_address(device, port, gid, network.netdev(self.ip_interface(port)))
+        if (
+            gid
+            and gid.netdev
+            and network.netdev(gid.netdev) is None
+            and any(one.kind is not None for one in network.netdevs)
+        ):
+            return None  # The interface was moved into a pod, and only there can its address be bound.
+        return ip_address(device, port, gid, None)
 
     def unit_settings(self, *keys: str) -> str:
         """Return those of the workload's settings that are in force, as a unit file has them."""

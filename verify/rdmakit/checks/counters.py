@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from shlex import quote
 
 from ..base.frozen import replace
-from ..knowledge.counters import COUNTERS, GROWTH_THRESHOLD, NOT_JUDGED, TRANSPORT_COUNTERS
+from ..knowledge.counters import (
+    COUNTERS,
+    ETHERNET_COUNTERS,
+    GROWTH_THRESHOLD,
+    NOT_JUDGED,
+    PHYSICAL_COUNTERS,
+    TRANSPORT_COUNTERS,
+)
 from ..model.facts import Device, Port
 from ..model.findings import Finding
 from . import labels
@@ -14,8 +21,13 @@ from .case import Case
 from .registry import check
 
 
+def shows_errors(port: Port) -> bool:
+    """Tell whether a bad cable would show in the counters that were read of a port."""
+    return any(name in port.counters for name in (ETHERNET_COUNTERS if port.link_layer == "Ethernet" else COUNTERS))
+
+
 def _errors(readings: dict[str, int]) -> dict[str, int]:
-    return {name: value for name, value in readings.items() if name in COUNTERS or name in TRANSPORT_COUNTERS}
+    return {name: value for name, value in readings.items() if name in (*PHYSICAL_COUNTERS, *TRANSPORT_COUNTERS)}
 
 
 def _baseline(case: Case, device: Device, port: Port) -> tuple[dict[str, int], str]:
@@ -45,7 +57,7 @@ def _finding(case: Case, device: Device, port: Port) -> Finding:
         steps = [after - earlier for earlier, after in zip(readings, readings[1:])]
         if any(step < 0 for step in steps):
             fallen.append(name)
-        if name in COUNTERS and name not in NOT_JUDGED and any(step > 0 for step in steps):
+        if name in PHYSICAL_COUNTERS and name not in NOT_JUDGED and any(step > 0 for step in steps):
             growth[name] = sum(step for step in steps if step > 0)
     stuck = [name for name, bits in COUNTERS.items() if name not in NOT_JUDGED and totals.get(name) == (1 << bits) - 1]
     shown = ", ".join(f"{name} {value}" for name, value in totals.items() if value) or "no errors"

@@ -9,7 +9,7 @@ from ..base.frozen import replace
 from ..model.expectation import ExpectedPort
 from ..model.facts import Device
 from ..model.findings import Finding, Status
-from . import labels, remedies
+from . import labels, namespaces, remedies
 from .case import Case
 from .registry import check
 
@@ -37,9 +37,12 @@ def _absent(case: Case, wanted: ExpectedPort) -> Finding:
     observed = f"there is no device {name}; this node has: {present}"
     if other := _renamed(case, wanted):
         cause = f"{name} seems to have been renamed to {other.name}, so programs that name {name} cannot find it."
-        return Finding(
-            "fail", name, observed=observed, cause=cause, fix=f"rdma dev set {quote(other.name)} name {quote(name)}"
-        )
+        rename = f"rdma dev set {quote(other.name)} name {quote(name)}"
+        finding = Finding("fail", name, observed=observed, cause=cause, fix=f"if it is the same device: {rename}")
+        if not (wanted.pci or wanted.netdev):
+            return finding
+        once = f"[ -e /sys/class/infiniband/{quote(name)} ] || {rename}"
+        return replace(finding, fix="give it its name back", commands=(once,), until_reboot=True)
     cause = (
         f"The device {name} does not exist: its driver is not loaded, its adapter is gone, "
         "or its software link was not made."
@@ -58,9 +61,9 @@ def _absent(case: Case, wanted: ExpectedPort) -> Finding:
     )
 
 
-def _software(wanted: ExpectedPort, device: Device) -> Finding | None:
+def _software(case: Case, wanted: ExpectedPort, device: Device) -> Finding | None:
     """Return what is wrong with a device that should be a certain software one."""
-    netdev = next((port.netdev for port in device.ports), None)
+    netdev = next((namespaces.as_read(case.facts, port).netdev for port in device.ports), None)
     if device.provider is None:
         return Finding("unknown", device.name, "its type cannot be read")
     if device.provider != wanted.software:
@@ -115,18 +118,19 @@ def namespace(case: Case) -> Iterator[Finding]:
             fix=f"rdma system set netns shared; or {fix}",
             breaks=(labels.NAMESPACE,),
         )
-    elif case.ports and all(
-        port.link_layer == "Ethernet" and not facts.network.netdev(port.netdev) for _, port in case.ports
-    ):
+        return
+    hidden = [port for _, port in case.ports if namespaces.is_elsewhere(facts, port)]
+    observed = f"its interfaces are: {', '.join(netdev.name for netdev in facts.network.netdevs)}"
+    if hidden and len(hidden) == len(case.ports):
         cause = "This network namespace lacks the interfaces of the RoCE ports, so their addresses cannot be used."
-        interfaces = ", ".join(netdev.name for netdev in facts.network.netdevs)
         yield Finding(
-            "fail",
-            "netns",
-            observed=f"its interfaces are: {interfaces}",
-            cause=cause,
-            fix=fix,
-            breaks=(labels.NAMESPACE, labels.ADDRESSES),
+            "fail", "netns", observed=observed, cause=cause, fix=fix, breaks=(labels.NAMESPACE, labels.ADDRESSES)
+        )
+        return
+    for port in hidden:
+        cause = f"This network namespace has no interface on {port.name}, so the port has no address here."
+        yield Finding(
+            "fail", port.name, observed=observed, cause=cause, fix=fix, breaks=(labels.gid(port.name),), owner=port.name
         )
 
 
@@ -164,7 +168,7 @@ def present(case: Case) -> Iterator[Finding]:
         yield replace(_absent(case, wanted), breaks=(labels.DEVICES,))
     for wanted in case.expected.values():
         found = by_name.get(wanted.device)
-        if found and wanted.software and (fault := _software(wanted, found)):
+        if found and wanted.software and (fault := _software(case, wanted, found)):
             yield fault
         if found and not found.problem and all(port.number != wanted.port for port in found.ports):
             observed = f"{found.name} has {len(found.ports)} port(s)"

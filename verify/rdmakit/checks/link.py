@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from shlex import quote
 
 from ..base.frozen import replace
+from ..knowledge.drivers import IPOIB_MODULE
 from ..knowledge.verbs import FULL_MEMBER
 from ..model.facts import Device, Netdev, Port
 from ..model.findings import Finding, Label
-from . import interfaces, labels
+from . import interfaces, labels, remedies
 from .case import Case
+from .module import loading
 from .registry import check
 from .signs import had_link
 
@@ -54,7 +56,7 @@ def _bond(case: Case, port: Port, bond: Netdev) -> Finding:
     slaves = [case.facts.network.netdev(name) or Netdev(name) for name in bond.slaves]
     fastest = max(slave.speed or 0 for slave in slaves)
     if down := [slave for slave in slaves if slave.down]:
-        name = quote(down[0].name)
+        commands = tuple(f"ip link set dev {quote(slave.name)} up" for slave in down if slave.up is False)
         # A slave that never had a link may be a spare without a cable, unless the port is known to need it.
         lost = case.purposes[port.name].proven or any(had_link(case.facts, slave.name) for slave in down)
         return Finding(
@@ -62,7 +64,8 @@ def _bond(case: Case, port: Port, bond: Netdev) -> Finding:
             port.name,
             observed=f"{', '.join(slave.name for slave in down)} of {bond.name} is down",
             cause="The bond has lost a link. The port stays ACTIVE, with less bandwidth or no spare.",
-            fix=f"ip link set {name} up" if down[0].up is False else f"ethtool {name}",
+            fix="set it up" if commands else f"look at its cable, and at: ethtool {quote(down[0].name)}",
+            commands=commands,
             breaks=(labels.bond(port.name),) if lost else (),
         )
     for slave in slaves:
@@ -169,13 +172,20 @@ def rate(case: Case) -> Iterator[Finding]:
             yield replace(about, needs=()) if trained else about
 
 
+def with_ipoib_loaded(case: Case, finding: Finding) -> Finding:
+    """Return a finding about a missing IPoIB interface, with the commands that load its module if that is all."""
+    module = case.facts.module(IPOIB_MODULE)
+    if module.loaded is not False or not module.path or module.overrides:
+        return replace(finding, fix=f"see whether {IPOIB_MODULE} is loaded, and compare the name with `ip link`")
+    return replace(loading(case.facts, finding, IPOIB_MODULE), fix=f"load {IPOIB_MODULE}", repair_tag="")
+
+
 def _port_mtu(case: Case, port: Port, wanted: int, *, infiniband: bool) -> Finding:
     netdev, stated = netdev_of(case, port), case.wanted(port)
     if netdev is None and infiniband and not case.captured and not stated.address:
         observed = f"there is no interface {stated.netdev or 'for it'}"
-        return Finding(
-            "fail", port.name, observed=observed, cause=f"{port.name} has no IPoIB interface.", fix="modprobe ib_ipoib"
-        )
+        cause = f"{port.name} has no IPoIB interface."
+        return with_ipoib_loaded(case, Finding("fail", port.name, observed=observed, cause=cause))
     if netdev is None or netdev.mtu is None:
         return Finding("unknown", port.name, "the MTU of its interface cannot be read")
     if netdev.mtu == wanted:
@@ -183,7 +193,7 @@ def _port_mtu(case: Case, port: Port, wanted: int, *, infiniband: bool) -> Findi
     if infiniband and netdev.down:
         return Finding("unknown", port.name, f"{netdev.name} is down, and gets its MTU when it comes up")
     tag = "network" if stated.managed or case.is_managed(netdev.name) else ""
-    return replace(interfaces.wrong_mtu(port.name, netdev, wanted, infiniband=infiniband), repair_tag=tag)
+    return replace(interfaces.wrong_mtu(case, port.name, netdev, wanted, infiniband=infiniband), repair_tag=tag)
 
 
 def _port_mtus(case: Case) -> Iterator[Finding]:
@@ -224,7 +234,8 @@ def _pkeys(case: Case, port: Port) -> Finding | None:
     if not port.active or port.pkeys is None or (port.pkeys_partial and (missing or limited)):
         return Finding("unknown", port.name, "its P_Key table cannot be read") if wanted else None
     observed = f"it has {', '.join(f'{key:#06x}' for key in held) or 'no P_Key'}"
-    fix = f"list the port's GUID{f', {port.guid},' if port.guid else ''} in the subnet manager's partitions.conf"
+    guid = f", {port.guid}," if port.guid else ""
+    fix = f"list the port's GUID{guid} in the subnet manager's partitions.conf"
     if missing:
         causes = [_in_place_of(key, held) for key in missing]
         cause = f"The subnet manager did not give the port its P_Keys: {'; '.join(causes)}."
@@ -272,6 +283,7 @@ def ipoib(case: Case) -> Iterator[Finding]:
             cause = f"{netdev.name} has not joined its partition's broadcast group, so IP and rdma_cm cannot use it."
             fix = f"dmesg | grep {name}; look at the partition's ipoib flag, MTU and rate in the subnet manager"
         else:
-            cause, fix = f"IP and rdma_cm cannot use {port.name} while {netdev.name} is down.", f"ip link set {name} up"
+            cause, fix = f"IP and rdma_cm cannot use {port.name} while {netdev.name} is down.", "set it up"
         observed = f"{netdev.name} is down, and the port is ACTIVE"
-        yield _about(port, Finding("fail" if needed else "warn", port.name, observed=observed, cause=cause, fix=fix))
+        finding = Finding("fail" if needed else "warn", port.name, observed=observed, cause=cause, fix=fix)
+        yield _about(port, finding if netdev.up else remedies.for_interface(case, finding, netdev.name))

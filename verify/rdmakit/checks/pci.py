@@ -72,8 +72,14 @@ def _driver_fault(case: Case, function: PciFunction) -> Finding | None:
             break
     if function.driver == "":
         cause = f"{name} did not take the adapter: its probe failed, or it was unbound."
-        fix = f"dmesg | grep {quote(address)}; echo {quote(address)} > /sys/bus/pci/drivers_probe"
-        return Finding("fail", address, observed="no driver is bound", cause=cause, fix=fix)
+        return Finding(
+            "fail",
+            address,
+            observed="no driver is bound",
+            cause=cause,
+            fix=f"let the driver try again, and read why it failed: dmesg | grep {quote(address)}",
+            commands=(f"echo {quote(address)} > /sys/bus/pci/drivers_probe",),
+        )
     if function.driver and _is_a_rail(case, function) and _shows_all_devices(case):
         cause = f"{driver.module} did not take the adapter: its probe failed."
         return Finding(
@@ -204,7 +210,13 @@ def _link(function: PciFunction, speed: float, width: int, needed: float) -> Fin
             return Finding("pass", address, observed)
         if too_slow:
             cause = f"The PCIe link seems too slow for the expected {needed:g} Gb/s; what it could do is not known."
-            return Finding("warn", address, observed=observed, cause=cause, fix=f"lspci -vv -s {quote(function.link_at or address)}")
+            return Finding(
+                "warn",
+                address,
+                observed=observed,
+                cause=cause,
+                fix=f"lspci -vv -s {quote(function.link_at or address)}",
+            )
         return Finding("unknown", address, f"{observed}; its capability cannot be read", advisory=True)
     observed += f"; {lower_end} can do {best_speed:g} GT/s x{best_width}"
     ending = f", and cannot carry the expected {needed:g} Gb/s." if too_slow else "."

@@ -101,7 +101,9 @@ def subnet(case: Case) -> Iterator[Finding]:
                 if others:
                     commands += _arp_settings(netdev, [other for other in others if other.name not in rdma])
                 commands += _source_routing(netdev, address)
-        if findings:
+        if findings and vrf(netdev.name):  # The VRF's own rule comes first, so ours would never be asked.
+            yield findings[0]
+        elif findings:
             yield replace(findings[0], commands=tuple(dict.fromkeys(commands)), until_reboot=True)
 
 

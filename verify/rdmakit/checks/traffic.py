@@ -8,12 +8,12 @@ from functools import partial
 from itertools import islice
 
 from ..base.frozen import replace
-from ..knowledge.verbs import FULL_MEMBER
+from ..knowledge.drivers import DRIVERS
 from ..model import matrix
 from ..model.facts import Device, Port
 from ..model.findings import Finding, Label
 from ..model.probes import Outcome
-from . import labels
+from . import labels, loopback_limits
 from .case import Case
 from .registry import check
 
@@ -70,9 +70,16 @@ def _why_no_loopback(case: Case, port: Port) -> str:
     purpose = case.purposes[port.name]
     if purpose.role in ("management", "unused"):
         return f"a management port: {purpose.reason}"
-    keys = port.pkeys if port.link_layer == "InfiniBand" and port.active and not port.pkeys_partial else None
-    if keys and not any(key.value & FULL_MEMBER for key in keys):
-        return "a limited member cannot send to itself"
+    return "a limited member cannot send to itself" if loopback_limits.is_limited(port) else ""
+
+
+def _why_not_alone(case: Case, device: Device, port: Port, probe: str) -> str:
+    """Return why a probe does not apply to a port, or needs another node."""
+    if reason := why_not(case, device, port, probe):
+        return reason
+    netdev = case.facts.network.netdev(case.ip_interface(port)) if probe in _THROUGH_CM else None
+    if netdev and netdev.pkey and loopback_limits.is_limited(port, netdev.pkey):
+        return f"a limited member of {netdev.name}'s partition cannot send to itself"
     return ""
 
 
@@ -80,7 +87,7 @@ def probes_for(case: Case, device: Device, port: Port) -> list[str]:
     """Return the probes that the level runs on a port. The rest depend on the first."""
     if _why_no_loopback(case, port):
         return []
-    applying = (probe for probe in PROBES if not why_not(case, device, port, probe))
+    applying = (probe for probe in PROBES if not _why_not_alone(case, device, port, probe))
     return list(islice(applying, {"passive": 0, "quick": 1, "full": None}[case.level]))
 
 
@@ -151,6 +158,22 @@ def diagnosis(outcome: Outcome) -> tuple[str, str]:
     return _MEANINGS.get(outcome.status or 0, "The device is up and its libraries load, but this does not work."), log
 
 
+def _without_rdma(device: Device, outcome: Outcome) -> bool:
+    """Tell whether a device refused its first queue pair, being one of those that take only raw packets."""
+    driver = DRIVERS.get(device.provider or "")
+    refused = outcome.probe == "rc" and outcome.errno in (errno.EOPNOTSUPP, errno.EINVAL)
+    return refused and driver is not None and driver.packets_only
+
+
+def _excuse(case: Case, device: Device, port: Port, outcome: Outcome | None) -> Finding | None:
+    """Return the finding for a probe whose failure is no fault of the node."""
+    if outcome is None:
+        return None
+    if _without_rdma(device, outcome) and port.name not in case.expected:
+        return Finding("skip", port.name, "it takes raw packets, and no RDMA")
+    return loopback_limits.doubt(case, device, port, outcome, through_cm=outcome.probe in _THROUGH_CM)
+
+
 def _finding(case: Case, device: Device, port: Port, outcome: Outcome | None) -> Finding:
     if outcome is None:
         return Finding("unknown", port.name, "not run" if case.source == "live" else "only a live node can move data")
@@ -172,6 +195,16 @@ def _finding(case: Case, device: Device, port: Port, outcome: Outcome | None) ->
     failure = Finding("fail", port.name, observed=outcome.detail, cause=cause, fix=fix)
     if outcome.failure == "damage":
         return replace(failure, effect="damages-data")
+    if _without_rdma(device, outcome):
+        return replace(failure, cause="The device takes raw packets, and no RDMA.", fix="expect another port")
+    if outcome.failure == "join-refused" and port.link_layer == "InfiniBand":
+        return replace(
+            failure,
+            status="warn",
+            cause="The subnet manager made no new multicast group: it has no multicast LID left, or does not allow it.",
+            fix="if jobs need multicast, look at the subnet manager's log",
+            scope="fabric",
+        )
     if outcome.failure == "no-echo" and not device.soft:
         return replace(failure, status="warn")  # Whether an adapter hands a sender its own multicast is a setting.
     return failure
@@ -192,7 +225,12 @@ def _traffic(probe: str, case: Case) -> Iterator[Finding]:
     for device, port in case.ports:
         planned = probes_for(case, device, port)
         outcome = case.probed.outcome(probe, port.name)
-        if probe in planned or outcome:
+        first = case.probed.outcome(planned[0], port.name) if planned else None
+        if excuse := _excuse(case, device, port, outcome):  # It breaks nothing, so the mesh still tries the port.
+            yield replace(excuse, needs=needs_of(device, port), owner=port.name)
+        elif outcome is None and probe in planned and _excuse(case, device, port, first):
+            yield Finding("skip", port.name, f"traffic.{planned[0]} moved no data", owner=port.name)
+        elif probe in planned or outcome:
             breaks: tuple[Label, ...] = ()
             if probe in planned[:1] or (outcome and outcome.result == "hung"):  # The rest were not run.
                 breaks = (labels.traffic(port.name),)
@@ -204,7 +242,7 @@ def _traffic(probe: str, case: Case) -> Iterator[Finding]:
             if probe == "rc" and case.level != "passive":
                 yield Finding("skip", port.name, reason, owner=port.name)
         elif case.level == "full":
-            yield Finding("skip", port.name, why_not(case, device, port, probe), owner=port.name)
+            yield Finding("skip", port.name, _why_not_alone(case, device, port, probe), owner=port.name)
 
 
 for _probe, (_, _description) in PROBES.items():
@@ -216,5 +254,13 @@ for _probe, (_, _description) in PROBES.items():
 @check("traffic.any", per_workload=True)
 def any_traffic(case: Case) -> Iterator[Finding]:
     """Above level `passive`, data moved on at least one port that is meant for RDMA. No waiver changes that."""
-    if case.level != "passive" and not any(moved_data(case, port) for _, port in case.ports if case.counts(port.name)):
-        yield Finding("unknown", "ports", "no data moved on any port that is meant for RDMA")
+    ports = [port for _, port in case.ports if case.counts(port.name)]
+    if case.level == "passive" or any(moved_data(case, port) for port in ports):
+        return
+    finding = Finding("unknown", "ports", "no data moved on any port that is meant for RDMA")
+    if ports and all(map(loopback_limits.is_limited, ports)):
+        cause = (
+            "Each port is only a limited member of its partitions, so it can send to full members but not to itself."
+        )
+        finding = replace(finding, cause=cause, fix=f"{loopback_limits.TRY_THE_MESH} and a full member")
+    yield finding

@@ -89,7 +89,8 @@ def _check(arguments: Namespace, seconds: float) -> Result:
         from ..model import snapshot_file
 
         baseline = snapshot_file.read(arguments.baseline)[0]
-    case = case_from(arguments, deadline, None if arguments.expect is None else expectation.read(arguments.expect))
+    wanted = None if arguments.expect is None else expectation.read(arguments.expect)
+    case = case_from(arguments, deadline, wanted, brief=(arguments.level or FORMATS[arguments.format].level) == "quick")
     default_level = FORMATS[arguments.format].level if case.source == "live" else "passive"
     level = arguments.level or default_level
     case = replace(case, level=level, selection=tuple(arguments.device), baseline=baseline)

@@ -56,7 +56,7 @@ def _read(arguments: Namespace, deadline: float) -> Case:
     wanted = expectation.read(arguments.expect)
     if not wanted.ports:
         raise InputError("the expectation lists no ports, so a rail that never came up would pass")
-    return Case(gather(Tree(), wanted, deadline), wanted, "quick")
+    return Case(gather(Tree(), wanted, deadline, brief=True), wanted, "quick")
 
 
 def _check(arguments: Namespace, deadline: float) -> Result:

@@ -25,7 +25,9 @@ def _capture(root: str) -> Tree:
     return tree
 
 
-def case_from(arguments: Namespace, deadline: float, wanted: expectation.Expectation | None = None) -> Case:
+def case_from(
+    arguments: Namespace, deadline: float, wanted: expectation.Expectation | None = None, *, brief: bool = False
+) -> Case:
     """Return a passive case. Without `wanted`, the node is held to the expectation that it has."""
     own = wanted is None
     if arguments.snapshot is not None:
@@ -42,4 +44,4 @@ def case_from(arguments: Namespace, deadline: float, wanted: expectation.Expecta
         wanted = wanted or expectation.Expectation()
         return Case(gather(tree, wanted, deadline), wanted, source="root", captured=True)
     wanted = wanted or expectation.read(None)
-    return Case(gather(Tree(), wanted, deadline), wanted, own_expectation=own)
+    return Case(gather(Tree(), wanted, deadline, brief=brief), wanted, own_expectation=own)

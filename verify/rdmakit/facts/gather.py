@@ -66,8 +66,11 @@ def _userspace(tree: Tree, names: list[str], extra: Iterable[str]) -> Iterator[S
     yield "userspace", userspace.read(tree, needed)
 
 
-def _device(tree: Tree, name: str, counters: bool) -> Iterator[Section]:
-    return (("device", found) for found in devices.read(tree, name, counters=counters))
+def _device(tree: Tree, name: str, expectation: Expectation, brief: bool) -> Iterator[Section]:
+    expected = {int(key, 16) for port in expectation.ports if port.device == name for key in port.pkeys}
+    counters = not is_ignored(expectation, name)
+    for found in devices.read(tree, name, counters=counters, pkeys_sought=expected if brief else None):
+        yield "device", found
 
 
 def _with_user_access(facts: Facts, deadline: float) -> Facts:
@@ -87,8 +90,13 @@ def _with_user_access(facts: Facts, deadline: float) -> Facts:
     return replace(facts, cm_node=tried(facts.cm_node), devices=found)
 
 
-def gather(tree: Tree, expectation: Expectation, deadline: float, providers: Sequence[str] = ()) -> Facts:
-    """Read a node. `providers` are looked for even if no device needs them yet."""
+def gather(
+    tree: Tree, expectation: Expectation, deadline: float, providers: Sequence[str] = (), *, brief: bool = False
+) -> Facts:
+    """Read a node. `providers` are looked for even if no device needs them yet.
+
+    With `brief`, each P_Key table is read only as far as a `quick` check needs it.
+    """
     names = tree.names(devices.CLASS)
     if names is None and tree.live and tree.exists("/sys/class"):
         names = []
@@ -97,7 +105,7 @@ def gather(tree: Tree, expectation: Expectation, deadline: float, providers: Seq
         "the network and the PCI bus": partial(_buses, tree),
         "the services": partial(_services, tree, expectation, providers),
         "the libraries": partial(_userspace, tree, names or [], providers),
-        **{f"/{name}": partial(_device, tree, name, not is_ignored(expectation, name)) for name in names or ()},
+        **{f"/{name}": partial(_device, tree, name, expectation, brief) for name in names or ()},
     }
     job_results: Mapping[str, JobResult[Section]] = (
         run_short_jobs(jobs, deadline, READ_SECONDS)

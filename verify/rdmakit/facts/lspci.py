@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..base.frozen import replace
-from ..model.facts import PciFunction, narrower
+from ..model.facts import PciFunction, with_narrowest_link
 
 _HEAD = re.compile(r"(?m)^(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7]) (.*)")
 _VENDORS = {"Mellanox": "15b3", "NVIDIA": "10de", "Advanced Micro Devices": "1002"}
@@ -79,10 +79,10 @@ def parse(text: str) -> list[tuple[str, PciFunction]]:
             bridges=bridges,
             redirecting=redirecting if all("LnkCap:" in seen for seen in above) else None,  # Only root sees these.
         )
-        if len(bridges) > 2:  # The card may have a switch of its own, whose upstream port sits in the slot.
-            edge = _function(bridges[-2], *entries[bridges[-2]], drivers_shown=False)
-            slot_speed, slot_width = _link(above[-3], "LnkCap")
-            if edge.vendor == _VENDORS["Mellanox"]:
-                function = narrower(function, replace(edge, slot_speed=slot_speed, slot_width=slot_width))
-        found.append((f"0x{kind}", function))
+        uplinks = []
+        for depth in range(len(bridges) - 2, 0, -2):  # Each switch adds two bridges, and the upper one has its uplink.
+            upper = _function(bridges[depth], *entries[bridges[depth]], drivers_shown=False)
+            slot_speed, slot_width = _link(above[depth - 1], "LnkCap")
+            uplinks.append(replace(upper, slot_speed=slot_speed, slot_width=slot_width))
+        found.append((f"0x{kind}", with_narrowest_link(function, uplinks)))
     return found

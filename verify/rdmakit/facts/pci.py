@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from ..base.frozen import replace
 from ..knowledge.drivers import BY_PCI_DRIVER, DRIVERS, PCI_ADDRESS
-from ..model.facts import PciFunction, narrower
+from ..model.facts import PciFunction, with_narrowest_link
 from .devices import CLASS
 from .tree import Tree
 
@@ -76,6 +76,7 @@ def _link(tree: Tree, folder: str) -> PciFunction:
     slot = folder.rpartition("/")[0]
     return PciFunction(
         address=folder.rpartition("/")[2],
+        vendor=(tree.value(f"{folder}/vendor") or "")[2:] or None,
         speed=_speed(tree, f"{folder}/current_link_speed"),
         max_speed=_speed(tree, f"{folder}/max_link_speed"),
         width=_width(tree, f"{folder}/current_link_width"),
@@ -83,14 +84,6 @@ def _link(tree: Tree, folder: str) -> PciFunction:
         slot_speed=_speed(tree, f"{slot}/max_link_speed"),
         slot_width=_width(tree, f"{slot}/max_link_width"),
     )
-
-
-def _narrowest_link(tree: Tree, folder: str) -> PciFunction:
-    """Some cards have a PCIe switch of their own. The function's link is then inside the chip, not in the slot."""
-    own, upstream = _link(tree, folder), folder.rsplit("/", 2)[0]
-    if tree.value(f"{upstream}/vendor") != f"0x{DRIVERS['mlx5'].vendor}":
-        return own
-    return narrower(own, _link(tree, upstream))
 
 
 def _function(tree: Tree, kernel: str | None, folder: str, *, gpu: bool, acs: bool) -> PciFunction:
@@ -101,10 +94,10 @@ def _function(tree: Tree, kernel: str | None, folder: str, *, gpu: bool, acs: bo
     }
     driver = _bound_driver(tree, real)
     answers = {name: redirects(tree.data(f"{path}/config", 4096)) for name, path in above.items() if acs}
+    # Each switch adds two bridges. The upper one is the lower end of the switch's uplink.
+    uplinks = [] if gpu else [_link(tree, path) for path in list(above.values())[-2::-2]]
     function = replace(
-        _narrowest_link(tree, real),
-        address=parts[-1],
-        vendor=(tree.value(f"{real}/vendor") or "")[2:] or None,
+        with_narrowest_link(_link(tree, real), uplinks),
         device=(tree.value(f"{real}/device") or "")[2:] or None,
         gpu=gpu,
         driver=driver,

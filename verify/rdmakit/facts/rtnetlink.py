@@ -1,4 +1,4 @@
-"""Asks the kernel for addresses and routes. Nothing is sent to the network."""
+"""Asks the kernel for interfaces, addresses and routes. Nothing is sent to the network."""
 
 from __future__ import annotations
 
@@ -6,12 +6,28 @@ import _socket  # `socket` adds nothing that is needed here, and is slow to impo
 import struct
 from collections.abc import Iterator
 from contextlib import closing
+from typing import NamedTuple
 
-_GET_ADDRESS, _GET_ROUTE = 22, 26
+_GET_LINK, _GET_ADDRESS, _GET_ROUTE = 18, 22, 26
 _REQUEST, _DUMP = 0x1, 0x300
 _ERROR, _DONE = 2, 3
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
-_RTA_DST, _RTA_SRC, _RTA_OIF = 1, 2, 4
+_IFLA_LINK, _IFLA_MASTER, _IFLA_LINKINFO, _IFLA_EXT_MASK, _IFLA_LINK_NETNSID = 5, 10, 18, 29, 37
+_IFLA_INFO_KIND = 1
+_SKIP_STATS = 1 << 3  # RTEXT_FILTER_SKIP_STATS
+_IFF_LOOPBACK, _IFF_NOARP = 0x8, 0x80
+_RTA_DST, _RTA_SRC, _RTA_OIF, _RTA_MULTIPATH = 1, 2, 4, 9
+_RTPROT_KERNEL, _RTN_UNICAST = 2, 1
+_TYPE_MASK = 0x3FFF  # The bits above it are flags.
+
+
+class Link(NamedTuple):
+    """How an interface is stacked. sysfs has no kind for a VRF or a macvlan, and may show another namespace."""
+
+    kind: str
+    master: str | None
+    parent: str | None  # None also if that is in another network namespace.
+    has_neighbours: bool
 
 
 def _ask(kind: int, flags: int, body: bytes) -> Iterator[bytes]:
@@ -33,8 +49,30 @@ def _attributes(data: bytes) -> dict[int, bytes]:
     found = {}
     while len(data) >= 4:
         length, kind = struct.unpack_from("=HH", data)
-        found[kind] = data[4:length]
+        found[kind & _TYPE_MASK] = data[4:length]
         data = data[max(4, (length + 3) & ~3) :]
+    return found
+
+
+def _index(packed: bytes | None) -> int:
+    return int(struct.unpack("=I", packed)[0]) if packed else 0
+
+
+def links() -> dict[str, Link]:
+    """Return the interfaces of this network namespace, by name."""
+    names, found = dict(_socket.if_nameindex()), {}
+    for message in _ask(_GET_LINK, _DUMP, bytes(16) + struct.pack("=HHI", 8, _IFLA_EXT_MASK, _SKIP_STATS)):
+        index, flags = struct.unpack_from("=4xII", message)
+        attributes = _attributes(message[16:])
+        kind = _attributes(attributes.get(_IFLA_LINKINFO, b"")).get(_IFLA_INFO_KIND, b"")
+        below = 0 if _IFLA_LINK_NETNSID in attributes else _index(attributes.get(_IFLA_LINK))
+        if index in names:
+            found[names[index]] = Link(
+                kind=kind.rstrip(b"\0").decode(errors="replace"),
+                master=names.get(_index(attributes.get(_IFLA_MASTER))),
+                parent=None if below == index else names.get(below),
+                has_neighbours=not flags & (_IFF_LOOPBACK | _IFF_NOARP),
+            )
     return found
 
 
@@ -49,13 +87,39 @@ def addresses() -> Iterator[tuple[str, str, int]]:
             yield names[index], _socket.inet_ntop(family, packed), prefix
 
 
-def route(destination: str, source: str | None = None) -> str:
+def route(destination: str, source: str | None = None, vrf: str | None = None) -> str:
     """Return the interface that an IPv4 packet would leave by, or nothing if there is no route."""
     body = struct.pack("=BBB9x", _socket.AF_INET, 32, 32 if source else 0)
     for kind, address in ((_RTA_DST, destination), (_RTA_SRC, source)):
         if address:
             body += struct.pack("=HH", 8, kind) + _socket.inet_aton(address)
+    if vrf:  # This picks the table. To name the interface itself would make the kernel pass over all others.
+        body += struct.pack("=HHI", 8, _RTA_OIF, _socket.if_nametoindex(vrf))
     for message in _ask(_GET_ROUTE, 0, body):
-        if index := _attributes(message[12:]).get(_RTA_OIF):
-            return _socket.if_indextoname(struct.unpack("=I", index)[0])
+        if index := _index(_attributes(message[12:]).get(_RTA_OIF)):
+            return _socket.if_indextoname(index)
     return ""
+
+
+def _next_hops(attributes: dict[int, bytes]) -> Iterator[int]:
+    yield _index(attributes.get(_RTA_OIF))
+    hops = attributes.get(_RTA_MULTIPATH, b"")
+    while len(hops) >= 8:
+        length, index = struct.unpack_from("=H2xI", hops)
+        yield index
+        hops = hops[max(8, (length + 3) & ~3) :]
+
+
+def routed(interfaces: set[str], *, ipv6: bool) -> set[str]:
+    """Return those interfaces that a route of any table leads through, besides the routes that addresses bring."""
+    waiting = {index: name for index, name in _socket.if_nameindex() if name in interfaces}
+    family, first_group = (_socket.AF_INET6, b"\xff") if ipv6 else (_socket.AF_INET, b"\xe0")
+    found: set[str] = set()
+    for message in _ask(_GET_ROUTE, _DUMP, struct.pack("=B11x", family)):
+        protocol, kind = struct.unpack_from("=5xBxB", message)
+        attributes = _attributes(message[12:])
+        if protocol != _RTPROT_KERNEL and kind == _RTN_UNICAST and attributes.get(_RTA_DST, b"") < first_group:
+            found.update(waiting.pop(index) for index in _next_hops(attributes) if index in waiting)
+        if not waiting:
+            break
+    return found

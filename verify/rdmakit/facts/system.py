@@ -11,6 +11,9 @@ from ..model.facts import System
 from .tree import Tree
 
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_HYPERVISORS = "QEMU|KVM|OpenStack|KubeVirt|VMware|Xen|Parallels|Virtual Machine|Apple Virtualization"
+_CLOUDS = "Amazon EC2|Compute Engine"  # Their bare-metal machines have these names too.
+_BIOS_TRAITS, _VIRTUAL_MACHINE = 0x13, 0x10  # A byte and its bit, in the first entry of SMBIOS.
 
 
 def file_system(tree: Tree, path: str) -> str | None:
@@ -66,9 +69,17 @@ def _is_virtual(tree: Tree) -> bool | None:
         return "hypervisor" in processor.split()
     # Only x86 has that flag. Elsewhere the firmware tells.
     machine = " ".join(tree.value(f"/sys/class/dmi/id/{name}") or "" for name in ("sys_vendor", "product_name"))
-    return (
-        bool(re.search("QEMU|KVM|VMware|Virtual Machine|Amazon EC2|Compute Engine", machine)) and "metal" not in machine
-    )
+    if re.search(_HYPERVISORS, machine) or tree.exists("/sys/firmware/devicetree/base/hypervisor"):
+        return True
+    bios = tree.data("/sys/firmware/dmi/entries/0-0/raw", 64) or b""  # Only root can read it.
+    if len(bios) > _BIOS_TRAITS and bios[1] > _BIOS_TRAITS:
+        return bool(bios[_BIOS_TRAITS] & _VIRTUAL_MACHINE)
+    return bool(re.search(_CLOUDS, machine)) and "metal" not in machine
+
+
+def in_other_netns(tree: Tree) -> bool:
+    """Tell whether this process is outside the first network namespace, which alone shows this setting."""
+    return tree.live and tree.exists("/proc/sys/net") and not tree.exists("/proc/sys/net/core/netdev_max_backlog")
 
 
 def read(tree: Tree) -> System:
@@ -86,10 +97,7 @@ def read(tree: Tree) -> System:
         gpu_driver=(tree.value("/proc/driver/nvidia/version") or "").partition("\n")[0] or None,
         uid=os.geteuid() if tree.live else None,
         private_dev=tree.live and file_system(tree, "/dev/infiniband") != "devtmpfs",
-        # This setting is visible in the first network namespace only.
-        other_netns=tree.live
-        and tree.exists("/proc/sys/net")
-        and not tree.exists("/proc/sys/net/core/netdev_max_backlog"),
+        other_netns=in_other_netns(tree),
         exclusive_netns=tree.value("/sys/module/ib_core/parameters/netns_mode") == "N",
         verbs_package=_verbs_package(tree),
     )

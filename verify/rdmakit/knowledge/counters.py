@@ -10,6 +10,9 @@ COUNTERS = {
     "excessive_buffer_overrun_errors": 4,
     "port_xmit_discards": 16,
 }
+# The counters above are InfiniBand's. An Ethernet link's errors are in the statistics of its interface.
+ETHERNET_COUNTERS = ("rx_crc_errors",)
+PHYSICAL_COUNTERS = (*COUNTERS, *ETHERNET_COUNTERS)
 # Discards mean congestion, not a bad cable, and these count the jobs' own mistakes. All are shown, never judged.
 TRANSPORT_COUNTERS = ("local_ack_timeout_err", "req_cqe_error", "resp_cqe_error")
 NOT_JUDGED = ("port_xmit_discards", *TRANSPORT_COUNTERS)
@@ -18,6 +21,7 @@ NOT_JUDGED = ("port_xmit_discards", *TRANSPORT_COUNTERS)
 DATA_COUNTERS = {"port_rcv_data": 4, "port_xmit_data": 4}
 DRIVER_DATA_COUNTERS = {  # In hw_counters, for drivers without the standard ones.
     "bnxt_re": {"rx_bytes": 1, "tx_bytes": 1},
+    "irdma": {"ip4InOctets": 1, "ip4OutOctets": 1, "ip6InOctets": 1, "ip6OutOctets": 1},
     "ionic": {"rx_rdma_ucast_bytes": 1, "tx_rdma_ucast_bytes": 1},
 }
 

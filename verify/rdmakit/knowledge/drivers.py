@@ -31,6 +31,7 @@ DRIVERS = {
         Driver("mlx4", "mlx4_ib", "15b3", ("mlx4_core",), always_rdma=True),
         Driver("mthca", "ib_mthca", "15b3", ("ib_mthca",), always_rdma=True),
         Driver("bnxt_re", "bnxt_re", "14e4", ("bnxt_en",), lacks=("uc",)),
+        Driver("i40iw", "i40iw", "8086", ("i40e",)),  # irdma replaced it, and is what BY_PCI_DRIVER names.
         Driver("irdma", "irdma", "8086", ("ice", "i40e"), lacks=("uc",)),
         Driver("hfi1verbs", "hfi1", "8086", ("hfi1",), always_rdma=True, lacks=("subnet_manager",)),
         Driver("qedr", "qedr", "1077", ("qede",), lacks=("uc", "ud", "multicast")),

@@ -10,7 +10,7 @@ from typing import Optional
 
 from ..base.frozen import frozen
 from ..knowledge.verbs import FULL_MEMBER
-from .facts import Device, Gid, Network, PKey, Port
+from .facts import Device, Gid, Netdev, PKey, Port
 from .probes import ProbeError, Target
 
 # With the top bit set a Q_Key is privileged.
@@ -102,11 +102,10 @@ def usable_gids(device: Device, port: Port, netdev: Optional[str] = None, addres
     return sorted(gids, key=rank)
 
 
-def ip_address(device: Device, port: Port, gid: Optional[Gid], network: Network) -> Optional[str]:
-    """Return the address that rdma_cm can use on a port. InfiniBand often has none."""
+def ip_address(device: Device, port: Port, gid: Optional[Gid], netdev: Optional[Netdev]) -> Optional[str]:
+    """Return the address that rdma_cm can use on a port: its GID's on RoCE, else its interface's, if that has one."""
     if is_roce(device, port):
         return gid_address(gid) if gid and not gid.value.startswith("fe80:") else None
-    netdev = network.netdev(port.netdev)
     if netdev is None or not netdev.up or device.lacks("ip"):
         return None
     routable = [found.address for found in netdev.addresses or () if not found.address.startswith("fe80:")]

@@ -122,7 +122,7 @@ class Port:
     counters_later: dict[str, int] = field(default_factory=dict)  # Counters above zero, read again after the probes.
     umad: Optional[DeviceNode] = None  # The file through which tools send management packets (MADs).
     issm: Optional[DeviceNode] = None  # The file that a subnet manager holds open on this port.
-    pkeys_partial: bool = False  # Some entries of the P_Key table could not be read.
+    pkeys_partial: bool = False  # Some entries of the P_Key table were not read.
 
     @property
     def name(self) -> str:
@@ -204,16 +204,30 @@ class PciFunction:
     redirecting: Optional[tuple[str, ...]] = None  # The bridges on which ACS redirects requests.
     cpus: Optional[str] = None  # The CPUs of its NUMA node, such as 0-15,32-47.
     infiniband: bool = False  # Its PCI class is that of an InfiniBand adapter.
+    link_at: Optional[str] = None  # The switch port whose link the figures are of, if that is narrower than its own.
 
 
-def narrower(own: PciFunction, other: PciFunction) -> PciFunction:
-    """Return a function, with the figures of another link on its way if that one carries less."""
-    if not (own.speed and own.width and other.speed and other.width):
-        return own
-    if other.speed * other.width >= own.speed * own.width:
+def _carries(link: PciFunction) -> float:
+    return (link.speed or 0) * (link.width or 0)
+
+
+def _is_degraded(link: PciFunction) -> bool:
+    slower = (link.speed or 0) < min(link.max_speed or 0, link.slot_speed or 0)
+    return slower or (link.width or 0) < min(link.max_width or 0, link.slot_width or 0)
+
+
+def with_narrowest_link(own: PciFunction, uplinks: list[PciFunction]) -> PciFunction:
+    """Return a function, with the figures of the narrowest link on its way. `uplinks` are the switches above it.
+
+    Some NVIDIA cards have a switch of their own. The function's link is then inside the chip, not in the slot.
+    A switch on the board may have a narrow uplink by design, so that one matters only if it trained too low.
+    """
+    links = [link for link in uplinks if link.vendor == DRIVERS["mlx5"].vendor or _is_degraded(link)]
+    narrowest = min(filter(_carries, links), key=_carries, default=own)
+    if _carries(narrowest) >= _carries(own):
         return own
     figures = ("speed", "max_speed", "width", "max_width", "slot_speed", "slot_width")
-    return replace(own, **{name: getattr(other, name) for name in figures})
+    return replace(own, link_at=narrowest.address, **{name: getattr(narrowest, name) for name in figures})
 
 
 @frozen
@@ -223,6 +237,7 @@ class IpAddress:
     address: str  # The IPv4 or IPv6 address.
     prefix: int  # The length of its subnet's prefix, in bits.
     leaves_by: Optional[str] = None  # The interface by which packets from it reach its own subnet.
+    routed: Optional[bool] = None  # Only for a subnet of one or two addresses: a route leads further by its interface.
 
     @property
     def routable(self) -> bool:
@@ -246,6 +261,9 @@ class Netdev:
     arp_filter: Optional[int] = None  # The sysctl in force: the higher of its own and that of `all`.
     parent: Optional[str] = None  # The interface beneath a VLAN or a P_Key child.
     received: Optional[int] = None  # Packets since it was made. Read only while it has no link.
+    kind: Optional[str] = None  # As `ip -d link` names it, such as vlan, bond, macvlan or vrf. Empty for an adapter's.
+    master: Optional[str] = None  # The bond, bridge or VRF that it is in.
+    pkey: Optional[int] = None  # For IPoIB, its partition. Bit 0x8000 is always set.
 
     @property
     def down(self) -> bool:
@@ -258,9 +276,22 @@ class Network:
 
     netdevs: tuple[Netdev, ...] = ()  # The network interfaces.
     multicast_route: Optional[str] = None  # The interface that an unbound multicast sender gets; empty if none.
+    neighbour_limit: Optional[int] = None  # The most entries that the IPv4 neighbour table takes (gc_thresh3).
+    neighbour_overflows: Optional[int] = None  # How often since boot that table had no room for another.
 
     def netdev(self, name: Optional[str]) -> Optional[Netdev]:
         return next((netdev for netdev in self.netdevs if netdev.name == name), None)
+
+    def vrf(self, name: Optional[str]) -> Optional[str]:
+        """Return the VRF whose routing table serves an interface, or None for the main table."""
+        netdev = self.netdev(name)
+        for _ in self.netdevs:  # An edited snapshot may have masters in a circle.
+            if netdev is None:
+                break
+            if netdev.kind == "vrf":
+                return netdev.name
+            netdev = self.netdev(netdev.master)
+        return None
 
 
 @frozen
@@ -439,6 +470,7 @@ class NextBoot:
     modules: tuple[Module, ...] = ()  # The RDMA modules, as that kernel has them.
     holders: tuple[str, ...] = ()  # The modules that use the RDMA core now.
     symbols: tuple[Symbol, ...] = ()  # What the `holders` need from that kernel's RDMA core, and do not get.
+    vendor_packages: Optional[tuple[str, ...]] = None  # What DKMS builds, and `openibd` if that is installed.
 
 
 @frozen

@@ -13,6 +13,7 @@ Failure = Literal[
     "silence",  # None of the peer's datagrams arrived.
     "loss",  # Too few of them did.
     "no-echo",  # A multicast group was joined, but our own message to it did not come back.
+    "join-refused",  # A multicast group could not be joined.
     "peer-gave-up",  # This side was still waiting, so the peer's outcome says more.
 ]
 

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 
 from ..base.errors import InputError
 from ..base.frozen import replace
-from ..checks import engine
+from ..checks import counters, engine
 from ..checks.case import Case
 from ..checks.registry import CHECKS
 from ..facts.tree import READ_SECONDS, Tree
-from ..knowledge.counters import COUNTERS
 from ..model.findings import THE_WIRE, Finding, Result
 from ..model.untested import in_findings
 from ..model.workload import Workload
@@ -30,7 +29,7 @@ def _unread(case: Case) -> Iterator[str]:
     blind = [
         port.name
         for device, port in case.ports
-        if case.counts(port.name) and not device.soft and not port.counters.keys() & COUNTERS.keys()
+        if case.counts(port.name) and not device.soft and not counters.shows_errors(port)
     ]
     if blind:
         yield f"physical errors on {', '.join(blind)}, whose counters cannot be read"

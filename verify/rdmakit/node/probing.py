@@ -12,7 +12,7 @@ from ..checks.case import Case
 from ..facts import devices
 from ..facts.gather import gather
 from ..facts.tree import READ_SECONDS, Tree
-from ..knowledge.counters import COUNTERS
+from ..knowledge.counters import COUNTERS, ETHERNET_COUNTERS, PHYSICAL_COUNTERS
 from ..model.facts import Device, Facts, Port
 from ..model.probes import Outcome, Target
 
@@ -70,9 +70,15 @@ def _counted_again(case: Case, deadline: float) -> Facts:
     """Read the error counters that were above zero once more. One that grows is among them."""
 
     def read(port: Port, names: tuple[str, ...]) -> Iterator[dict[str, int]]:
-        yield devices.read_counters(Tree(), port.device, port.number, names)
+        found = devices.read_counters(Tree(), port.device, port.number, tuple(one for one in names if one in COUNTERS))
+        if any(name in ETHERNET_COUNTERS for name in names):
+            found.update(devices.read_ethernet_counters(Tree(), port.device, port.netdev))
+        yield found
 
-    wanted = {port.name: (port, tuple(name for name in COUNTERS if port.counters.get(name))) for _, port in case.ports}
+    wanted = {
+        port.name: (port, tuple(name for name in PHYSICAL_COUNTERS if port.counters.get(name)))
+        for _, port in case.ports
+    }
     later = run_jobs({name: partial(read, *job) for name, job in wanted.items() if job[1]}, deadline, READ_SECONDS)
 
     def updated(port: Port) -> Port:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..knowledge.verbs import event_name
-from ..model.probes import ProbeError, UnsupportedError
+from ..model.probes import Failure, ProbeError, UnsupportedError
 from .binding import verbs
 from .endpoint import OpenPort, Queues
 from .payloads import compare
@@ -34,11 +34,11 @@ def _queues(identifier: Identifier, size: int, *, datagram: bool = False) -> Que
     return queues
 
 
-def _expect(channel: EventChannel, wanted: int) -> Event:
+def _expect(channel: EventChannel, wanted: int, failure: Failure | None = None) -> Event:
     """Return the next event. The kernel's own timeouts end the wait with an error event."""
     event = channel.next_event()
     if event.kind != wanted:
-        raise ProbeError(f"rdma_cm gave {event_name(event.kind)} in place of {event_name(wanted)}")
+        raise ProbeError(f"rdma_cm gave {event_name(event.kind)} in place of {event_name(wanted)}", failure=failure)
     return event
 
 
@@ -163,7 +163,7 @@ def membership(port: OpenPort, group: str, size: int) -> Iterator[Queues]:
     member.bind(port.target.ip, 0)
     end = _queues(member, size, datagram=True)
     member.join(group)
-    joined = _expect(channel, constants.RDMA_CM_EVENT_MULTICAST_JOIN)
+    joined = _expect(channel, constants.RDMA_CM_EVENT_MULTICAST_JOIN, "join-refused")
     member.send_to_group(joined)
     joined.acknowledge()
     try:
