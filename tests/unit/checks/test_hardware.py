@@ -218,7 +218,7 @@ def test_rate_and_width(devices, expect, found):
 def test_the_mtu_is_the_interfaces():
     found = facts(infiniband(netdev="ib0"), network=Network((netdev("ib0", mtu=2044),), "ib0"))
     assert (alarms(found), alarms(found, port(mtu=2044))) == ([], [])
-    assert only(judge(facts(roce()), port(mtu=9000)), "fail").fix == "ip link set eth1 mtu 9000"
+    assert only(judge(facts(roce()), port(mtu=9000)), "fail").commands == ("ip link set dev eth1 mtu 9000",)
     assert alarms(facts(infiniband()), port(mtu=2044)) == [("fail", "port.mtu")]
     assert alarms(facts(infiniband()), port(mtu=2044), captured=True) == []
 

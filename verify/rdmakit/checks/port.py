@@ -8,7 +8,7 @@ from shlex import quote
 from ..base.frozen import replace
 from ..model.facts import Device, Port
 from ..model.findings import Finding
-from . import labels
+from . import labels, remedies
 from .case import Case
 from .registry import check
 from .signs import has_link, past_is_readable
@@ -22,14 +22,15 @@ def _down(case: Case, device: Device, port: Port) -> Finding:
         if netdev.up is False:
             cause = f"The interface {netdev.name} is set down, and the RDMA port follows it."
             tag = "network" if case.is_managed(netdev.name) else ""
-            return Finding(
+            finding = Finding(
                 "fail",
                 port.name,
                 observed=f"{observed}; {netdev.name} is down",
                 cause=cause,
-                fix=f"ip link set {name} up",
+                fix=f"set {netdev.name} up",
                 repair_tag=tag,
             )
+            return remedies.for_interface(case, finding, netdev.name)
         cause = f"The interface {netdev.name} has no carrier: look at the cable, the transceiver and the switch port."
         return Finding(
             "fail",
