@@ -8,7 +8,9 @@ from support.nodes import facts, gid, having, infiniband, judge, mlx5_gids, modu
 from rdmakit.base.frozen import replace
 from rdmakit.checks.case import Case
 from rdmakit.checks.traffic import probes_for
+from rdmakit.mesh import pair_findings
 from rdmakit.mesh.local_ports import local_ports_of
+from rdmakit.mesh.lockstep import PairOutcome
 from rdmakit.model.expectation import parse
 from rdmakit.model.facts import IpAddress, Netdev, Network, PKey
 from rdmakit.model.probes import Outcome
@@ -226,6 +228,13 @@ def test_a_refused_join_is_the_subnet_managers_affair_and_on_roce_the_nodes():
     result = judge(facts(infiniband(netdev="eth1")), **outcomes)
     assert (result.verdict, only(result, "warn").scope) == ("ready", "fabric")
     assert judge(facts(roce()), **outcomes).verdict == "not-ready"
+
+
+@pytest.mark.parametrize(("layer", "status"), [("InfiniBand", "skip"), ("Ethernet", "fail")])
+def test_a_join_that_the_subnet_manager_refuses_fails_no_pair(layer, status):
+    both = PairOutcome(Outcome("multicast", PORT, "ok"), failed("multicast", failure="join-refused"))
+    pair = pair_findings.Pair("n1", "n2", leader=True, sampled=True)
+    assert pair_findings._of_probe(pair, "n1 <-> n2", both, layer).status == status
 
 
 def test_mana_is_asked_for_rc_only_and_is_no_rdma_port_if_it_refuses_that():

@@ -57,7 +57,7 @@ def _symptom(pair_outcome: PairOutcome) -> str:
     return _MARK_OF_PROBE.get(pair_outcome.own.probe, matrix.FAILED)
 
 
-def _of_probe(pair: Pair, subject: str, pair_outcome: PairOutcome) -> Finding:
+def _of_probe(pair: Pair, subject: str, pair_outcome: PairOutcome, link_layer: str | None) -> Finding:
     sides = [(pair.host, pair_outcome.own), (pair.peer, pair_outcome.theirs)]
     failed = sorted(
         ((name, outcome) for name, outcome in sides if outcome.result not in ("ok", "unsupported")),
@@ -72,6 +72,8 @@ def _of_probe(pair: Pair, subject: str, pair_outcome: PairOutcome) -> Finding:
     observed = "; ".join(f"{side}: {outcome.detail}" for side, outcome in failed)
     if first.result == "untested":
         return Finding("unknown", subject, observed=observed, hosts=(name,))
+    if first.failure == "join-refused" and link_layer == "InfiniBand":  # It may have no multicast LID left.
+        return Finding("skip", subject, observed=f"the subnet manager made no multicast group; {observed}")
     mark = _symptom(pair_outcome)
     cause, fix = matrix.SYMPTOMS[mark]
     if mark in (matrix.NOT_SENT, matrix.NOT_RECEIVED):
@@ -138,7 +140,7 @@ def _rail(pair: Pair, ours: MeshPort, theirs: MeshPort, job_result: JobResult[ob
     }
     for probe in probes_between(ours, theirs, sampled=pair.sampled):
         if probe in pair_outcomes:
-            finding = _of_probe(pair, subject, pair_outcomes[probe])
+            finding = _of_probe(pair, subject, pair_outcomes[probe], ours.link_layer)
             if finding.status == "fail":
                 mark = mark or _symptom(pair_outcomes[probe])
             if finding.status in ("fail", "unknown") and probe in BASIC:
