@@ -119,6 +119,12 @@ def test_so_is_that_of_any_port_that_check_counts(live, tmp_path, trace, expect,
     assert live(ports=port("mlx5_1", "Polling"), expect=expect)[0] == code
 
 
+@pytest.mark.parametrize(("count", "code"), [(1, 0), (2, 3)])
+def test_a_pattern_that_matches_too_few_ports_may_hide_a_subnet(live, tmp_path, count, code):
+    rails(tmp_path, count=1)
+    assert live(expect={"ports": [{"device": "mlx5_*", "count": count}]})[0] == code
+
+
 def test_no_function_of_a_bridge_to_nvswitches_is_scanned_although_only_one_is_marked(live, tmp_path):
     rails(tmp_path, count=1)
     for number in (0, 1):

@@ -5,15 +5,20 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import inventory
 from support.captures import change, check, named, rails, run, unpack, unplug
-from support.nodes import card, facts, having, infiniband, judge, netdev, only, roce
+from support.nodes import card, facts, having, infiniband, judge, mlx5_gids, module, netdev, only, roce
 
+from rdmakit.base.frozen import replace
 from rdmakit.checks.case import Case
 from rdmakit.mesh.local_ports import local_ports_of
+from rdmakit.mesh.rails import rail_pairs
 from rdmakit.model import firmware
-from rdmakit.model.expectation import parse
+from rdmakit.model.expectation import Expectation, parse
 from rdmakit.model.facts import Network
 from rdmakit.node.expect import derive
+from rdmakit.plans.expectation_file import as_document
+from rdmakit.plans.expected import after_install
 
 BOARD = "MT_0000000838"
 FOUR = {"ports": [{"device": "mlx5_[0-3]", "count": 4, "min_rate": 400}]}
@@ -168,6 +173,10 @@ def test_a_misspelt_interface_hides_no_fault_of_the_real_one():
     assert only(judge(facts(roce()), port(netdev="eht1", mtu=9000)), "fail").observed == "eth1 has MTU 1500"
 
 
+def test_a_misspelt_entry_of_interfaces_fails_with_the_likely_name():
+    assert only(judge(facts(roce()), {"interfaces": [{"name": "eht1"}]}), "fail").fix == "did you mean 'eth1'?"
+
+
 def test_a_vlan_that_is_gone_is_a_fault_and_no_typo():
     result = judge(facts(roce()), port(netdev="eth1.100", address=True))
     assert (only(result, "fail").check, having(result, "unknown")) == ("address.ip", [])
@@ -221,3 +230,37 @@ def test_expect_keeps_a_pattern_and_a_least_firmware_and_refuses_a_node_that_mis
     assert "expected firmware, >=28.1" in run("expect", "--root", old, "--output", path)[2]
     assert "expects mlx5_1:1" in run("expect", "--root", unplug(root, 1), "--output", path)[2]
     assert json.loads(path.read_text()) == written
+
+
+def test_the_peer_memory_module_is_loaded_by_a_command_only_where_it_can_load():
+    def commands(*others):
+        modules = [module("nvidia"), module("nvidia_peermem", loaded=False), *others]
+        system = replace(node(0).system, kernel="5.4")
+        result = judge(facts(infiniband(), modules=modules, system=system), {"gpudirect": True})
+        return only(result, "fail").commands
+
+    assert (commands(module("mlx_compat")), commands()) == (("modprobe nvidia_peermem",), ())
+
+
+def test_the_rails_that_expect_wrote_for_two_kinds_of_node_yield_to_their_subnets():
+    def offers(host, *subnets):
+        devices, netdevs = [], []
+        for n, subnet in enumerate(subnets):
+            address = f"10.{subnet}.0.{host}"
+            devices.append(roce(f"mlx5_{n}", netdev=f"eth{n}", gids=mlx5_gids(address, f"eth{n}")))
+            netdevs.append(netdev(f"eth{n}", address))
+        case = Case(facts(*devices, network=Network(tuple(netdevs), "eth0")))
+        return local_ports_of(replace(case, expectation=derive(case)), "quick").hello.offers
+
+    ((gpu, storage),) = rail_pairs(offers(1, 1, 2, 9), offers(2, 9))
+    assert (gpu.rail, storage.rail) == ("roce-2", "roce-0")
+
+
+def test_the_inventory_keeps_a_pattern_beside_ignored_and_software_devices():
+    stated = {"ports": [{"device": "mlx5_*", "count": 1}], "ignore": ["mlx5_?0", "mlx5_?"]}
+    soft = [{"name": "rxe0", "type": "rxe", "netdev": "eth1"}]
+    written = after_install(Expectation(), inventory.settings(expect=stated, soft_devices=soft))
+    assert [(one.device, one.count) for one in parse(as_document(written), "test").ports] == [
+        ("mlx5_*", 1),
+        ("rxe0", None),
+    ]

@@ -64,3 +64,34 @@ def test_symbols_that_cannot_be_compared_are_no_pass(tmp_path, built_in):
     (folder / "modules.dep").write_text("extra/ko2iblnd.ko:" + f" {core}\n{core}:" * (not built_in))
     symbols = next_boot.read(Tree(str(tmp_path)), ["ko2iblnd"], signatures=False).symbols
     assert only(judged(symbols=symbols), "unknown").check == "module.symbols"
+
+
+def with_the_vendors_stack_gone(packages, **then):
+    """The vendor's modules still run, and rdma_ucm, which is not loaded, is the distribution's already."""
+    now = {name: {"out_of_tree": True} for name in STACK}
+    now["rdma_ucm"] = {"loaded": False, "depends": ("ib_core",)}
+    now["mlx_compat"] = {"out_of_tree": True, "path": ""}
+    return judged(now, then, vendor_packages=packages)
+
+
+def test_a_vendors_stack_that_was_uninstalled_only_warns():
+    result = with_the_vendors_stack_gone(("nvidia",))
+    assert (result.verdict, only(result, "warn").check) == ("ready", "module.next_kernel")
+    assert "damaged" in only(with_the_vendors_stack_gone((), mlx5_ib={"damage": "is empty"}), "fail").cause
+
+
+@pytest.mark.parametrize("packages", [("mlnx-ofed-kernel",), ("openibd",), None])
+def test_a_vendors_stack_whose_build_left_no_files_fails(packages):
+    assert "module.next_kernel" in [found.check for found in having(with_the_vendors_stack_gone(packages), "fail")]
+
+
+def test_the_vendors_packages_are_read_from_dkms_and_the_units(tmp_path):
+    for path in (
+        "boot/vmlinuz-6.12",
+        "var/lib/dkms/mok.pub",
+        "var/lib/dkms/efa/2/source",
+        "lib/systemd/system/openibd.service",
+    ):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text("x")
+    assert next_boot.read(Tree(str(tmp_path)), [], signatures=False).vendor_packages == ("efa", "openibd")

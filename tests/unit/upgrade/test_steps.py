@@ -5,11 +5,13 @@ import shutil
 import pytest
 from support import scratch_nodes
 from support.captures import write
-from support.nodes import facts, judge, roce
+from support.nodes import facts, infiniband, judge, module, netdev, roce
 
 from rdmakit.base import records
 from rdmakit.base.errors import InputError
+from rdmakit.base.frozen import replace
 from rdmakit.model.expectation import Expectation
+from rdmakit.model.facts import Network, NextBoot
 from rdmakit.model.upgrade_progress import Progress
 from rdmakit.packages import rollback
 from rdmakit.packages.choose import manager_for
@@ -86,6 +88,40 @@ def test_a_node_that_the_upgrade_broke_is_rolled_back_without_a_repository(upgra
     upgrade.step("roll_back")
     assert upgrade.versions == {"libibverbs": "48.0-1"}
     assert upgrade.step("finish")["progress"]["stage"] == "rolled-back"
+
+
+def test_new_errors_on_a_cable_roll_no_upgrade_back_and_older_firmware_does(upgrade):
+    upgrade.facts = facts(infiniband(counters={"symbol_error": 0}))
+    upgrade.begin()
+    upgrade.facts = facts(infiniband(counters={"symbol_error": 500}))
+    assert "failed" not in upgrade.step("verify")
+    upgrade.facts = facts(infiniband(counters={"symbol_error": 0}, firmware="28.36.1010"))
+    assert "diff.firmware" in upgrade.step("verify")["msg"]
+
+
+def test_an_ipoib_address_that_comes_late_is_waited_for(upgrade, monkeypatch):
+    up, bare = (
+        facts(infiniband(netdev="ib0"), network=Network((netdev("ib0", **changes),), "ib0"))
+        for changes in ({}, {"addresses": ()})
+    )
+    upgrade.facts = up
+    upgrade.begin()
+    upgrade.facts = bare
+    assert "diff.address" in upgrade.step("verify")["msg"]
+    monkeypatch.setattr(steps.time, "sleep", lambda _: setattr(upgrade, "facts", up))
+    assert "failed" not in upgrade.step("verify", link_wait=30)
+
+
+def test_the_vendors_stack_goes_only_if_that_is_accepted_and_then_needs_a_reboot(upgrade, monkeypatch):
+    upgrade.begin()
+    write(upgrade.root, {"/boot/vmlinuz-6.1": "", "/lib/modules/6.1/modules.dep": "kernel/ib_core.ko:"})
+    write(upgrade.root, {"/proc/modules": "mlx_compat 1 0 - Live 0x0 (OE)"})
+    gone = facts(roce(), modules=[module("ib_core", out_of_tree=True)], next_boot=NextBoot("6.1", vendor_packages=()))
+    monkeypatch.setattr(steps, "with_next_boot", lambda case, *_: replace(case, facts=gone))
+    with pytest.raises(InputError, match=r"add diff\.stack to rdmakit_upgrade_accept"):
+        upgrade.step("install")
+    upgrade.options["accept"] = ["diff.stack"]
+    assert upgrade.step("install", allow_reboot=True)["reboot"]
 
 
 def test_a_rollback_names_the_file_that_has_gone_from_the_stash(upgrade):

@@ -40,7 +40,9 @@ def _count(case: Case, entry: ExpectedPort, names: tuple[str, ...]) -> Finding:
             breaks=(labels.DEVICES,),
         )
     if entry.count is None:
-        return Finding("unknown", entry.device, "without a count, an adapter that is gone is not missed", advisory=True)
+        return Finding(
+            "unknown", entry.device, observed="without a count, an adapter that is gone is not missed", advisory=True
+        )
     if len(names) > entry.count:
         return Finding(
             "unknown",
@@ -50,7 +52,7 @@ def _count(case: Case, entry: ExpectedPort, names: tuple[str, ...]) -> Finding:
             fix="correct the count, narrow the pattern, state its link_layer, or put the others into `ignore`",
             effect="spares-jobs",
         )
-    return Finding("pass", entry.device, observed)
+    return Finding("pass", entry.device, observed=observed)
 
 
 @check("device.count", awaited=True)

@@ -11,6 +11,7 @@ from ..model.findings import Finding
 from .case import Case
 from .module import needed_modules, obstacle
 from .registry import check
+from .stack import removed_vendor_modules
 
 
 def _in_use(case: Case) -> list[str]:
@@ -47,7 +48,7 @@ def next_kernel(case: Case) -> Iterator[Finding]:
             cause=cause,
             fix=rebuild,
         )
-    elif inbox:
+    elif inbox and not removed_vendor_modules(case):
         cause = f"The vendor's modules were not built for kernel {kernel}, so the node would boot the distribution's."
         yield Finding("fail", kernel, observed=f"only the distribution's {', '.join(inbox)}", cause=cause, fix=rebuild)
     else:
@@ -57,6 +58,14 @@ def next_kernel(case: Case) -> Iterator[Finding]:
         )
         fault = next(filter(None, faults), None)
         yield replace(fault, subject=kernel) if fault else Finding("pass", kernel, f"it has {', '.join(in_use)}")
+    if removed := removed_vendor_modules(case):
+        yield Finding(
+            "warn",
+            "stack",
+            observed=f"the vendor's {', '.join(removed)} run until the reboot",
+            cause="The vendor's stack has been uninstalled, so the node will boot the distribution's.",
+            fix="if that is meant, renew the initramfs and reboot; then give `rdmakit diff` --accept diff.stack",
+        )
     for name in DEPENDENT_MODULES:
         if name not in in_use and facts.module(name).path and not then.module(name).path:
             yield Finding(

@@ -16,10 +16,12 @@ from ..model.facts import Device, Facts, Port
 from ..model.findings import Finding
 from . import labels
 from .case import Case
+from .module import obstacle
 from .registry import check
 
 _STACK = ("ib_core", *CORE_MODULES, IPOIB_MODULE, "mlx5_core", "mlx5_ib")  # What NVIDIA's stack replaces.
 _ONE_STACK = "build the vendor's modules for this kernel (dkms autoinstall) or remove them; renew the initramfs; reboot"
+_VENDOR_PACKAGES = r"openibd|mlnx-ofed-kernel|mlnx-ofa_kernel"
 _DMA_BUF_KERNEL = (5, 12)
 _DMA_BUF_PROVIDERS = ("mlx5", "efa", "irdma", "bnxt_re")
 
@@ -47,6 +49,22 @@ def soft_module(case: Case, wanted: ExpectedPort) -> str | None:
 
 def _has_vendor_stack(facts: Facts) -> bool:
     return bool(facts.module(VENDOR_MARK).loaded) or VENDOR_MARK in facts.module("ib_core").depends
+
+
+def removed_vendor_modules(case: Case) -> list[str]:
+    """With --before-reboot, return the vendor's modules that run only until then, since their stack was uninstalled.
+
+    A build that has failed leaves no files either, but it leaves the stack's packages.
+    """
+    facts, coming = case.facts, case.facts.next_boot
+    if coming is None or coming.vendor_packages is None:
+        return []
+    running = [facts.module(name) for name in dict.fromkeys((*_STACK, *(driver.module for driver in case.drivers)))]
+    vendors = [module for module in running if module.loaded and module.out_of_tree]
+    names = [module.name for module in vendors]
+    if any(name in names or re.fullmatch(_VENDOR_PACKAGES, name) for name in coming.vendor_packages):
+        return []
+    return names if all("/kernel/" in (module.path or "") for module in vendors) else []
 
 
 def mismatch(facts: Facts, name: str) -> Finding | None:
@@ -88,7 +106,7 @@ def _dummies(case: Case) -> Iterator[Finding]:
 def stack(case: Case) -> Iterator[Finding]:
     """Modules and libraries come from one stack, the vendor's or the distribution's, and none in use is a dummy."""
     facts = case.facts
-    if not _has_vendor_stack(facts):
+    if not _has_vendor_stack(facts) or removed_vendor_modules(case):  # module.next_kernel speaks of that.
         return
     found = list(_dummies(case))
     for name in ("ib_uverbs", "rdma_ucm"):
@@ -112,7 +130,7 @@ def stack(case: Case) -> Iterator[Finding]:
         cause = "The vendor's kernel modules run under the distribution's libraries."
         fix = "install the vendor's libraries (doca-ofed-userspace), or remove its modules"
         found.append(Finding("warn", "stack", observed=f"libibverbs is version {version}", cause=cause, fix=fix))
-    yield from found or [Finding("pass", "stack", "the vendor's modules")]
+    yield from found or [Finding("pass", "stack", observed="the vendor's modules")]
 
 
 @check("module.signature")
@@ -171,20 +189,29 @@ def gpudirect(case: Case) -> Iterator[Finding]:
     obstacles = _dma_buf(case)
     certain = [text for text, holds in obstacles.items() if holds]
     if loaded := [module.name for module in peers if module.loaded]:
-        yield Finding("pass", "gpudirect", f"{loaded[0]} is loaded")
+        yield Finding("pass", "gpudirect", observed=f"{loaded[0]} is loaded")
     elif not certain and None not in obstacles.values():
-        yield Finding("pass", "gpudirect", "dma-buf is possible")
+        yield Finding("pass", "gpudirect", observed="dma-buf is possible")
     elif not certain or peers[0].loaded is None:
-        yield Finding("unknown", "gpudirect", "the modules, the kernel's version or the drivers cannot be read")
+        yield Finding(
+            "unknown", "gpudirect", observed="the modules, the kernel's version or the drivers cannot be read"
+        )
     elif case.facts.system.gpu_driver and any(device.provider == "efa" for device in case.devices):
-        yield Finding("unknown", "gpudirect", f"no dma-buf ({certain[0]}), and EFA's own peer memory is not examined")
+        yield Finding(
+            "unknown", "gpudirect", observed=f"no dma-buf ({certain[0]}), and EFA's own peer memory is not examined"
+        )
     else:
+        # It needs ib_register_peer_memory_client, which the kernel's own ib_core lacks.
+        loadable = _has_vendor_stack(case.facts) and case.facts.module("nvidia").loaded and peers[0].path
+        commands = (f"modprobe {peers[0].name}",) if loadable and obstacle(case.facts, peers[0].name) is None else ()
         yield Finding(
             "fail",
             "gpudirect",
             observed=f"no peer memory module is loaded, and no dma-buf: {'; '.join(certain)}",
             cause="The adapters cannot reach GPU memory.",
             fix="modprobe nvidia_peermem; or use NVIDIA's open kernel module on kernel 5.12 or newer",
+            commands=commands,
+            until_reboot=bool(commands),
         )
 
 
@@ -249,9 +276,9 @@ def _install_firmware(device: Device) -> str:
 
 def _expected_firmware(device: Device, demands: tuple[str, ...]) -> Finding:
     if not device.firmware:
-        return Finding("unknown", device.name, "its firmware version cannot be read")
+        return Finding("unknown", device.name, observed="its firmware version cannot be read")
     if versions.meets(device.firmware, demands):
-        return Finding("pass", device.name, device.firmware)
+        return Finding("pass", device.name, observed=device.firmware)
     if malformed := [demand for demand in demands if not versions.can_hold(demand, device.firmware)]:
         return Finding(
             "unknown",
@@ -276,7 +303,7 @@ def _firmware(case: Case, device: Device) -> Finding | None:
     if answers := [_expected_firmware(device, versions.as_list(demands)) for demands in wanted]:
         return next((answer for answer in answers if answer.status != "pass"), answers[0])
     if by_board and not device.soft and device.board_id is None:
-        return Finding("unknown", device.name, "its board_id cannot be read")
+        return Finding("unknown", device.name, observed="its board_id cannot be read")
     like = [found.firmware for found in case.devices if found.board_id == device.board_id and found.firmware]
     usual = max(like, key=lambda version: (like.count(version), natural(version)), default=None)
     if device.board_id and device.firmware and usual != device.firmware:
@@ -286,8 +313,8 @@ def _firmware(case: Case, device: Device) -> Finding | None:
     if by_board and not device.soft:
         observed = f"no firmware is expected for board {device.board_id}"
         if case.counts(device.name):
-            return Finding("unknown", device.name, observed, advisory=True)
-        return Finding("skip", device.name, observed)
+            return Finding("unknown", device.name, observed=observed, advisory=True)
+        return Finding("skip", device.name, observed=observed)
     return None
 
 

@@ -6,13 +6,13 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from ..base.errors import InputError, suggestion
-from ..facts.gather import gather
-from ..facts.tree import Tree
-from ..model import expectation, snapshot_file
+from ..base.frozen import replace
+from ..checks.case import Case
+from ..model.expectation import Expectation
 from ..node import diff
 from ..output import formats
 from . import options
-from .load_case import GATHER_SECONDS
+from .load_case import GATHER_SECONDS, case_from
 from .output import emit
 
 
@@ -26,14 +26,16 @@ def add_options(parser: ArgumentParser) -> None:
     options.add_output(parser, formats.offered_by("diff"))
 
 
+def _case(snapshot: str | None) -> Case:
+    return case_from(Namespace(snapshot=snapshot, root=None), time.monotonic() + GATHER_SECONDS)
+
+
 def run(arguments: Namespace) -> int:
     known = [f"diff.{kind}" for kind in diff.REGRESSIONS]
     for name in arguments.accept:
         if name not in known:
             raise InputError(f"--accept {name} is no kind of regression: {suggestion(name, known)}")
-    before = snapshot_file.read(arguments.before)[0]
-    if arguments.after is None:
-        after, source = gather(Tree(), expectation.read(None), time.monotonic() + GATHER_SECONDS), "live"
-    else:
-        after, source = snapshot_file.read(arguments.after)[0], "snapshot"
-    return emit(diff.compare(before, after, source, tuple(arguments.accept)), arguments)
+    before, after = _case(arguments.before), _case(arguments.after)
+    if before.expectation == Expectation():  # A demand that it did not meet then either is no regression.
+        before = replace(before, expectation=after.expectation)
+    return emit(diff.compare(before, after, tuple(arguments.accept)), arguments)

@@ -61,6 +61,10 @@ def _out_of_reach(ports: list[LocalPort], node: Case) -> Iterator[Subnet]:
         if unlinked and _can_have_a_subnet(node, port.device) and node.counts(port.name):
             problem = f"the port has no link ({port.physical_state}), so its subnet was not scanned through it"
             yield Subnet(port.name, None, problem, fix)
+    for entry, names in node.listed.matched:
+        if _is_of_infiniband(entry) and len(names) < (entry.count or 1):
+            problem = f"it matches {len(names)} of {entry.count or 1} expected ports, so a subnet may not be scanned"
+            yield Subnet(entry.name, None, problem, fix)
     for name, absent in expected.items():
         if _can_have_a_subnet(node, absent.device):
             yield Subnet(name, None, "ibstat does not show this expected port, so its subnet was not scanned", fix)

@@ -14,6 +14,7 @@ from .tree import Tree
 
 _CORE = ("ib_core", "ib_cm", "rdma_cm", "ib_uverbs")
 _SECONDS = 10
+_DKMS = "/var/lib/dkms"
 
 
 def holders(tree: Tree) -> set[str]:
@@ -55,6 +56,14 @@ def _symbols(tree: Tree, found: dict[str, Module]) -> Iterator[Symbol]:
                 break
 
 
+def _vendor_packages(tree: Tree) -> tuple[str, ...]:
+    """A module whose build has failed stays in DKMS's tree. One that was removed does not."""
+    names = [name for name in tree.names(_DKMS) or () if tree.names(f"{_DKMS}/{name}")]
+    if any(tree.exists(f"{folder}/systemd/system/openibd.service") for folder in ("/lib", "/usr/lib")):
+        names.append("openibd")
+    return tuple(names)
+
+
 def read(tree: Tree, names: Iterable[str], *, signatures: bool) -> NextBoot:
     kernel = boot.next_kernel(tree)
     if kernel is None:
@@ -62,4 +71,4 @@ def read(tree: Tree, names: Iterable[str], *, signatures: bool) -> NextBoot:
     using = holders(tree)
     listed = modules.read(tree, kernel, {*names, *using, *_CORE}, signatures=signatures, running=False)
     symbols = tuple(_symbols(tree, {module.name: module for module in listed}))
-    return NextBoot(kernel, listed, tuple(sorted(using)), symbols)
+    return NextBoot(kernel, listed, tuple(sorted(using)), symbols, _vendor_packages(tree))

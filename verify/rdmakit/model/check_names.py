@@ -52,7 +52,6 @@ HARMLESS_CHANGES = {
     "diff.kernel": "The kernel.",
     "diff.os_version": "The system's release.",
     "diff.version": "A library's version.",
-    "diff.firmware": "An adapter's firmware.",
     "diff.guid": "An adapter's GUID.",
     "diff.lid": "A port's LID.",
     "diff.facts": "Counts the changes. It is `unknown` if a part of the node could not be read.",

@@ -23,11 +23,11 @@ def matches(name: str, pattern: str) -> bool:
 
 
 def has_long_number(pattern: str) -> bool:
-    """Tell whether a pattern is written as a host list is. `[0-11]` then seems to hold twelve numbers, and holds two."""
+    """Tell whether a pattern is written like a host list. `[0-11]` seems to hold twelve numbers, and holds two."""
     for inside in re.findall(r"\[([0-9,-]+)\]", pattern):
-        for part in inside.split(","):
-            if re.fullmatch(r"[0-9]+-[0-9]{2,}|1[0-9]" if "," in inside else r"[0-9]+-[0-9]{2,}|11", part):
-                return True
+        in_a_list = "," in inside and re.search(r"[0-9]{2}", inside)
+        if in_a_list or re.fullmatch(r"[0-9]+-[0-9]{2,}", inside):
+            return True
     return False
 
 

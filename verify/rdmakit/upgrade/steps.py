@@ -13,11 +13,12 @@ from ..base import files, records
 from ..base.errors import InputError
 from ..base.frozen import replace
 from ..checks.case import Case
+from ..checks.stack import removed_vendor_modules
 from ..fabric import last_manager
 from ..facts import boot, modules, rdma_users, system
 from ..facts.gather import gather
 from ..facts.tree import Tree
-from ..knowledge.drivers import KNOWN_MODULES
+from ..knowledge.drivers import KNOWN_MODULES, VENDOR_MARK
 from ..knowledge.stack_packages import FIRMWARE_UPDATER, is_of_the_stack
 from ..model import snapshot_file
 from ..model.expectation import Expectation
@@ -35,6 +36,7 @@ from .scheduler import Scheduler, shell
 
 _IN_MEMORY = ("nfs", "nfs4", "tmpfs", "ramfs", "rootfs", "overlay", "squashfs", "lustre")
 _SECONDS = 120
+_LOOK_SECONDS = 2
 
 Answer = dict[str, Any]
 
@@ -164,8 +166,11 @@ class Steps:
         """Say whether only a reboot brings in what is installed, and what stands in its way."""
         tree, since = self._tree, max(_booted_at(), self._progress.changed_at)
         kernel = system.kernel_release(tree)
-        paths = [module.path for module in modules.read(tree, kernel, KNOWN_MODULES) if module.loaded and module.path]
+        loaded = [module for module in modules.read(tree, kernel, KNOWN_MODULES) if module.loaded]
+        paths = [module.path for module in loaded if module.path]
         renewed = any((status := tree.status(path)) is None or status.st_ctime > since for path in paths)
+        # The files that a removed stack uncovers are old ones.
+        renewed = renewed or any(module.name == VENDOR_MARK and module.path == "" for module in loaded)
         if self._progress.reimage:
             needed = _booted_at() < self._progress.changed_at
         else:
@@ -198,6 +203,11 @@ class Steps:
                 case = with_next_boot(self._case("passive"), self._tree, time.monotonic() + _SECONDS)
                 findings = [found for found in self._examine(case).findings if found.layer == "module"]
                 _require(Result("check", "", "passive", "live", tuple(findings)), "it would not survive a reboot")
+                if (leaving := removed_vendor_modules(case)) and "diff.stack" not in self._options["accept"]:
+                    raise InputError(
+                        f"it would boot the distribution's {', '.join(leaving)} in place of the vendor's. "
+                        "If that is meant, add diff.stack to rdmakit_upgrade_accept."
+                    )
         return self._reboot()
 
     def failed(self) -> Answer:
@@ -217,6 +227,16 @@ class Steps:
                 self._packages.boot(progress.kernel)
         return self._reboot()
 
+    def _compared(self, baseline: Case) -> Result:
+        """IPoIB comes up after its port, and the check has waited for it only where an address is expected."""
+        until = time.monotonic() + self._request["link_wait"]
+        while True:
+            found = diff.compare(baseline, self._case("passive"), tuple(self._options["accept"]), proven=True)
+            late = any(change.check == "diff.address" and change.status == "fail" for change in found.findings)
+            if not late or time.monotonic() >= until:
+                return found
+            time.sleep(_LOOK_SECONDS)
+
     def verify(self) -> Answer:
         """Check the node, and compare it with its baseline."""
         progress, kernel = self._progress, system.kernel_release(self._tree)
@@ -226,7 +246,7 @@ class Steps:
         _require(self._examine(wait_for_links(self._case("full"), self._request["link_wait"])), "it is not ready")
         self._hook("after")
         before = records.load(Facts, json.loads(self._request["baseline"])["facts"], "the baseline")
-        found = diff.compare(before, self._case("passive").facts, "live", tuple(self._options["accept"]))
+        found = self._compared(Case(before, self._expectation, source="snapshot"))
         try:
             _require(found, "it has regressed")
         except InputError as error:
