@@ -46,7 +46,7 @@ def findings():
 
 
 def test_all_that_site_mends_has_commands(findings):
-    mendable = [found for found in findings if found.repair_tag and found.check != "library.pyverbs"]
+    mendable = [found for found in findings if found.repair_tag]
     assert {found.repair_tag for found in mendable} == {"drivers", "modules", "limits", "userspace", "network"}
     assert [found for found in mendable if not found.commands] == []
 

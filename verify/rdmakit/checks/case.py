@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import shlex
 from functools import cached_property
 
 from ..base.frozen import field, frozen, replace
-from ..knowledge.distros import family_of, package_names
 from ..knowledge.drivers import DRIVERS, Driver
 from ..knowledge.verbs import NO_QP0
 from ..model.addressing import gid_address, ip_address, is_link_local, is_roce, usable_gids
@@ -283,14 +281,3 @@ class Case:
         return ", ".join(
             f"{key}={value}" for key in keys for value in properties.get(key, ()) if value not in ("", "no", "auto")
         )
-
-    def install_command(self, *parts: str, again: bool = False) -> str:
-        """Return the command that installs parts of the stack, or installs them again."""
-        if self.expectation.library_folder:
-            return f"install the build of rdma-core in {self.expectation.library_folder} again, and run ldconfig"
-        system = self.facts.system
-        family, names = family_of(system.os_ids), package_names(system.os_ids, system.os_version)
-        if family is None or not all(names[part] for part in parts):
-            return f"{'reinstall' if again else 'install'} the distribution's packages of rdma-core"
-        packages = shlex.join(dict.fromkeys(names[part] for part in parts))
-        return (family.reinstall if again else family.install).format(package=packages, version="")

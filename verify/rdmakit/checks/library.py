@@ -314,7 +314,7 @@ def pyverbs(case: Case) -> Iterator[Finding]:
             "pyverbs",
             observed=f"it loads {state.detail}",
             cause=f"This pyverbs brings its own libibverbs, and would test that.{instead}",
-            fix=f"pip uninstall pyverbs; {case.install_command('pyverbs')}",
+            fix="uninstall it with pip; the distribution's own package can be used",
         )
     elif (state.blames_the_stack or state.state == "crashed") and any(
         not found.copies or _fault(found.copies[0]) or harmful_shadow(case.userspace, found)
@@ -323,12 +323,6 @@ def pyverbs(case: Case) -> Iterator[Finding]:
         libraries = (labels.library("libibverbs"), labels.library("librdmacm"))
         yield Finding("unknown", "pyverbs", state.detail, needs=libraries, advisory=True)
     else:
-        yield Finding(
-            "warn",
-            "pyverbs",
-            observed=state.detail,
-            cause=f"pyverbs does not import.{instead}",
-            fix=case.install_command("pyverbs", again=True),
-            repair_tag="userspace",
-            parts=("pyverbs",),
-        )
+        cause = f"pyverbs does not import.{instead}"
+        broken = Finding("warn", "pyverbs", state.detail, cause=cause, repair_tag="userspace", parts=("pyverbs",))
+        yield remedies.from_package(case, broken, "pyverbs")
