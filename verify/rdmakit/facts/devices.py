@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 from ..base.frozen import replace
 from ..knowledge.counters import COUNTERS, DATA_COUNTERS, ETHERNET_COUNTERS, TRANSPORT_COUNTERS, data_counters
@@ -11,7 +12,7 @@ from ..knowledge.drivers import BY_PCI_DRIVER, PCI_ADDRESS
 from ..knowledge.verbs import FULL_MEMBER
 from ..model.addressing import GID, is_link_local
 from ..model.facts import Device, Gid, PKey, Port
-from . import device_nodes, system
+from . import device_nodes, rtnetlink, system
 from .tree import Tree
 
 CLASS = "/sys/class/infiniband"
@@ -147,6 +148,8 @@ def _netdev(tree: Tree, device: str, number: int, gids: tuple[Gid, ...]) -> str 
     for name in sorted(tree.names(folder) or (), key=len):  # An IPoIB parent's name is shorter than its children's.
         if (tree.number(f"{folder}/{name}/dev_port") or tree.number(f"{folder}/{name}/dev_id") or 0) == number - 1:
             return name
+    with suppress(OSError):  # A sandbox can forbid netlink sockets.
+        return rtnetlink.interface_of(device, number) if tree.live else None  # siw names its interface only there.
     return None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _socket  # `socket` adds nothing that is needed here, and is slow to import.
+import os
 import struct
 from collections.abc import Iterator
 from contextlib import closing
@@ -18,6 +19,9 @@ _SKIP_STATS = 1 << 3  # RTEXT_FILTER_SKIP_STATS
 _IFF_LOOPBACK, _IFF_NOARP = 0x8, 0x80
 _RTA_DST, _RTA_SRC, _RTA_OIF, _RTA_MULTIPATH = 1, 2, 4, 9
 _RTPROT_KERNEL, _RTN_UNICAST = 2, 1
+_NETLINK_RDMA = 20
+_GET_RDMA_DEVICE, _GET_RDMA_PORT = 0x1401, 0x1405
+_RDMA_DEV_INDEX, _RDMA_DEV_NAME, _RDMA_PORT_INDEX, _RDMA_NDEV_NAME = 1, 2, 3, 51
 _TYPE_MASK = 0x3FFF  # The bits above it are flags.
 
 
@@ -30,8 +34,8 @@ class Link(NamedTuple):
     has_neighbours: bool
 
 
-def _ask(kind: int, flags: int, body: bytes) -> Iterator[bytes]:
-    with closing(_socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, _socket.NETLINK_ROUTE)) as link:
+def _ask(kind: int, flags: int, body: bytes, protocol: int = _socket.NETLINK_ROUTE) -> Iterator[bytes]:
+    with closing(_socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, protocol)) as link:
         link.send(struct.pack("=IHHII", 16 + len(body), kind, _REQUEST | flags, 1, 0) + body)
         while True:
             data = link.recv(1 << 16)
@@ -74,6 +78,18 @@ def links() -> dict[str, Link]:
                 has_neighbours=not flags & (_IFF_LOOPBACK | _IFF_NOARP),
             )
     return found
+
+
+def interface_of(device: str, port: int) -> str | None:
+    """Return the interface under an RDMA port, as `rdma link` shows it."""
+    for listed in map(_attributes, _ask(_GET_RDMA_DEVICE, _DUMP, b"", _NETLINK_RDMA)):
+        if os.fsdecode(listed[_RDMA_DEV_NAME]).rstrip("\0") == device:
+            body = struct.pack(
+                "=HHIHHI", 8, _RDMA_DEV_INDEX, _index(listed[_RDMA_DEV_INDEX]), 8, _RDMA_PORT_INDEX, port
+            )
+            for found in map(_attributes, _ask(_GET_RDMA_PORT, 0, body, _NETLINK_RDMA)):
+                return os.fsdecode(found.get(_RDMA_NDEV_NAME, b"")).rstrip("\0") or None
+    return None
 
 
 def addresses() -> Iterator[tuple[str, str, int]]:
