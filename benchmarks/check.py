@@ -11,6 +11,7 @@ from rdmakit.probes.worker import PROBE_SECONDS
 
 ROUNDS = 9
 FULL, QUICK = "rdmakit check", "rdmakit check --level quick"
+THROUGH_CTYPES = f"RDMAKIT_VERBS=ctypes {QUICK}"
 FLOOR = "python3 -I -c 'import pyverbs.device, pyverbs.qp'"
 # Each does what the one before it does, and the part that it is named for.
 PROFILE = {
@@ -21,7 +22,7 @@ PROFILE = {
         "rdmakit.checks.registry.in_order(); gc.freeze()'"
     ),
     "reading and judging the node": "rdmakit check --level passive",
-    "importing pyverbs, opening the device and sending": QUICK,
+    "opening the device and sending": THROUGH_CTYPES,
 }
 STOCK = """ibv_devinfo; ibstat
 pair() { $1 & until $2; do kill -0 $!; done; wait $!; }
@@ -69,9 +70,10 @@ def slowest_fault(lab: Lab) -> tuple[float, str]:
 
 def main() -> None:
     with kept_or_new(nodes=2) as lab:
-        full, stock, quick, floor = medians(lab, FULL, STOCK, QUICK, FLOOR)
+        full, stock, quick, binding, floor = medians(lab, FULL, STOCK, QUICK, THROUGH_CTYPES, FLOOR)
         show("check", full, "the stock tools", stock, 2)
         show("check --level quick", quick, "importing pyverbs", floor, 2)
+        show("the same through ctypes", binding, "importing pyverbs", floor, 1.5)
         totals = medians(lab, *PROFILE.values())
         for part, before, after in zip(PROFILE, [0.0, *totals], totals):
             print(f"  {(after - before) / totals[-1]:4.0%}  {part}", flush=True)

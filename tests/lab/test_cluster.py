@@ -81,7 +81,10 @@ def test_another_mtu_is_drift(four):
     assert (report.code, blamed(report, "warn")) == (0, [("drift.mtu", ["n3"])]), report
 
 
-def test_a_rate_limit_passes_pingpong_and_fails_bandwidth(four):
+@pytest.mark.parametrize("without_pyverbs", [(), ("n2", "n3")], ids=["pyverbs", "mixed"])
+def test_a_rate_limit_passes_pingpong_and_fails_bandwidth(four, without_pyverbs):
+    for node in without_pyverbs:
+        four.sh(node, "rm -r /usr/lib/python3/dist-packages/pyverbs")
     four.sh("n3", "tc qdisc add dev eth1 root netem rate 1mbit")
     assert merged(four).code == 0
     report = merged(four, "--bandwidth")

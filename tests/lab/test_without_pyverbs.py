@@ -102,25 +102,22 @@ def test_check_finds_the_same(installed, injection, failing):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("first", "second", "arguments", "failing"),
+    ("first", "second", "failing"),
     [
-        (JUMBO, f"{JUMBO}; drop 'iifname eth1 meta length gt 1500'", "", {"mesh.sizes"}),
-        ("true", JUMBO, "", set()),
-        ("true", "tc qdisc add dev eth1 root netem loss 20%", "", {"mesh.delivery"}),
-        ("true", "tc qdisc add dev eth1 root netem rate 1mbit", "--level quick --bandwidth", {"mesh.bandwidth"}),
-        ("true", "drop 'ip daddr 224.0.0.0/4'", "", {"mesh.multicast"}),
+        (JUMBO, f"{JUMBO}; drop 'iifname eth1 meta length gt 1500'", {"mesh.sizes"}),
+        ("true", JUMBO, set()),
+        ("true", "tc qdisc add dev eth1 root netem loss 20%", {"mesh.delivery"}),
+        ("true", "drop 'ip daddr 224.0.0.0/4'", {"mesh.multicast"}),
     ],
-    ids=["large frames dropped", "another MTU", "loss", "rate limit", "multicast dropped"],
+    ids=["large frames dropped", "another MTU", "loss", "multicast dropped"],
 )
-def test_the_mesh_finds_the_same_with_pyverbs_on_both_nodes_on_one_and_on_none(
-    installed, first, second, arguments, failing
-):
+def test_the_mesh_finds_the_same_with_pyverbs_on_both_nodes_on_one_and_on_none(installed, first, second, failing):
     installed.together({"n1": first, "n2": PRELUDE + second})
     seen = []
     for loses_it in (None, "n2", "n1"):
         if loses_it:
             installed.sh(loses_it, REMOVE)
-        reports = installed.mesh(arguments=arguments).values()
+        reports = installed.mesh().values()
         assert {check for report in reports for check in report.checks("fail")} == failing, reports
         seen.append([answers(report, "check", "status", "cause") for report in reports])
     assert seen[0] == seen[1] == seen[2]
