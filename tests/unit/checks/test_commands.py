@@ -242,3 +242,19 @@ def test_a_default_route_on_a_management_card_warns_only_where_multicast_is_expe
     warning = only(judge(found, {"multicast": True}), "warn")
     assert (warning.check, warning.commands) == ("address.multicast", ("ip route replace 224.0.0.0/4 dev eth1",))
     assert not having(judge(facts(roce()), {"multicast": True}), "warn")
+
+
+@pytest.mark.parametrize(
+    ("changes", "other", "printed"),
+    [
+        ({}, IpAddress("10.0.0.9", 24), True),
+        ({"master": "br0"}, IpAddress("10.0.0.9", 24), False),
+        ({"state": "down"}, IpAddress("10.0.0.9", 24), False),
+        ({}, IpAddress("10.0.0.1", 24), False),
+        ({}, IpAddress("10.0.0.9", 32), False),
+    ],
+)
+def test_no_routing_is_printed_that_could_stop_traffic_which_flows_now(changes, other, printed):
+    network = Network((netdev(**changes), netdev("br0", addresses=(other,))))
+    (warning,) = (one for one in judge(facts(roce(), network=network)).findings if one.check == "address.subnet")
+    assert bool(warning.commands) == printed

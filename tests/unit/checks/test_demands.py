@@ -1,24 +1,42 @@
 """Expectations as admins write them: patterns, ranges of firmware, and slips of the pen."""
 
 import json
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import inventory
 from support.captures import change, check, named, rails, run, unpack, unplug
-from support.nodes import card, facts, having, infiniband, judge, mlx5_gids, module, netdev, only, roce
+from support.nodes import (
+    card,
+    facts,
+    having,
+    infiniband,
+    judge,
+    mlx5_gids,
+    module,
+    netdev,
+    node_file,
+    only,
+    probed,
+    roce,
+)
 
 from rdmakit.base.frozen import replace
 from rdmakit.checks.case import Case
+from rdmakit.facts.gather import gather
+from rdmakit.facts.tree import Tree
 from rdmakit.mesh.local_ports import local_ports_of
 from rdmakit.mesh.rails import rail_pairs
 from rdmakit.model import firmware
 from rdmakit.model.expectation import Expectation, parse
 from rdmakit.model.facts import Network
+from rdmakit.model.probes import Outcome
 from rdmakit.node.expect import derive
 from rdmakit.plans.expectation_file import as_document
 from rdmakit.plans.expected import after_install
+from rdmakit.schedulers.faults import is_fit
 
 BOARD = "MT_0000000838"
 FOUR = {"ports": [{"device": "mlx5_[0-3]", "count": 4, "min_rate": 400}]}
@@ -264,3 +282,34 @@ def test_the_inventory_keeps_a_pattern_beside_ignored_and_software_devices():
         ("mlx5_*", 1),
         ("rxe0", None),
     ]
+
+
+def test_a_quick_check_reads_the_p_keys_that_a_pattern_expects(tmp_path):
+    root = change(rails(tmp_path, count=1), 0, {"pkeys/0": "0xffff", "pkeys/1": "0x8001", "pkeys/2": "0x0000"})
+    wanted = parse({"ports": [{"device": "mlx5_*", "pkeys": ["0x8001"]}]}, "test")
+    (device,) = gather(Tree(str(root)), wanted, time.monotonic() + 60, brief=True).devices
+    assert [key.value for key in device.ports[0].pkeys] == [0xFFFF, 0x8001]
+
+
+@pytest.mark.parametrize(
+    ("count", "own", "verdict"), [(4, False, "not-ready"), (2, False, "ready"), (4, True, "ready")]
+)
+def test_a_pattern_counts_what_a_container_was_given_unless_it_is_the_hosts(count, own, verdict):
+    withheld = {"uverbs": node_file(found="missing")}
+    pod = node(0, 1, 2, 3, mlx5_2=withheld, mlx5_3=withheld)
+    pod = replace(pod, system=replace(pod.system, private_dev=True))
+    assert judge(pod, {"ports": [{"device": "mlx5_*", "count": count}]}, own_expectation=own).verdict == verdict
+
+
+def test_a_lost_adapter_is_no_misspelling_of_one_that_another_entry_expects():
+    expect = {"ports": [{"device": f"ibp{bus}s0f*", "count": 1} for bus in (24, 26)]}
+    assert only(judge(facts(infiniband("ibp24s0f0")), expect), "fail").check == "device.count"
+
+
+@pytest.mark.parametrize(
+    ("entry", "fit"), [({"device": "mlx5_[1-11]"}, False), ({"device": "mlx5_1", "min_rate": 4e5}, True)]
+)
+def test_no_gate_opens_while_a_slip_hides_whole_ports(entry, fit):
+    moved = probed(*(Outcome("rc", f"mlx5_{n}:1", "ok") for n in (0, 1)))
+    result = judge(node(0, 1), {"ports": [{"device": "mlx5_0"}, entry]}, **moved)
+    assert (result.verdict, is_fit(result)) == ("unknown", fit)

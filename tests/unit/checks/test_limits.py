@@ -127,7 +127,9 @@ def test_rules_that_sshd_never_applies_do_not_count(tmp_path):
 def test_a_unit_that_still_runs_with_its_old_limit_is_not_ready():
     unit = Unit("slurmd.service", True, UNLIMITED, 77, 8192)
     failure = only(judge(facts(roce(), units=(unit,)), {"units": ["slurmd"]}), "fail")
-    assert failure.commands == ("prlimit --pid 77 --memlock=unlimited",)
+    assert failure.commands == (
+        'prlimit --pid "$(systemctl show -p MainPID --value slurmd.service)" --memlock=unlimited',
+    )
 
 
 @pytest.mark.parametrize(("mib", "status"), [(64, "fail"), (512, "fail"), (1176, "fail"), (2048, "pass")])
@@ -161,3 +163,39 @@ def test_a_waiver_holds_through_its_last_day_and_stays_visible():
 
 def test_no_waiver_makes_a_node_ready_on_which_no_data_moved():
     assert waived("2027-01-31", "quick").verdict == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("system", "option", "daemon", "own", "status"),
+    [
+        (("ubuntu", "24.04"), "", "sshd", 8 << 20, "pass"),
+        (("debian", "12"), "", "sshd", 8 << 20, "pass"),
+        (("debian", "13"), "", "sshd", 8 << 20, "fail"),
+        (("rocky", "9.4"), "", "sshd", 8 << 20, "fail"),
+        (("rocky", "9.4"), "set_all", "sshd", 8 << 20, "pass"),
+        (("rocky", "9.4"), "# set_all", "sshd", 8 << 20, "fail"),
+        (("rocky", "9.4"), "", "sshd", "unlimited", "pass"),
+        (("rocky", "9.4"), "", "bash", "unlimited", "fail"),
+    ],
+)
+def test_a_login_gets_systemds_own_limit_only_where_pam_copies_it(tmp_path, system, option, daemon, own, status):
+    files = {
+        "/etc/os-release": f"ID={system[0]}\nVERSION_ID={system[1]}\n",
+        "/etc/security/limits.conf": "",
+        "/etc/pam.d/sshd": f"session required pam_limits.so {option}\n",
+        "/run/sshd.pid": "812\n",
+        "/proc/812/comm": f"{daemon}\n",
+        "/proc/812/limits": f"Max locked memory         {own} {own} bytes\n",
+        "/proc/1/limits": f"Max locked memory         {64 << 30} {64 << 30} bytes\n",
+    }
+    found = limits.read(Tree(str(write(tmp_path, files))))
+    result = judge(facts(roce(), limits=replace(found, exempt=True)))
+    assert [one.status for one in result.findings if one.subject == "login"] == [status]
+
+
+def test_the_commands_for_a_daemons_limit_are_the_same_on_every_node_so_that_a_report_says_them_once():
+    def commands(pid):
+        return only(judge(facts(roce(), starters=(Unit("pbs.service", True, 8192, pid, 8192),))), "fail").commands
+
+    assert commands(77) == commands(78)
+    assert "$(pidof -c pbs_mom)" in commands(77)[-1]

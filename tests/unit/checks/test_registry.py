@@ -4,12 +4,14 @@ import importlib
 import pkgutil
 
 import pytest
-from support.nodes import facts, having, judge, only, roce
+from support.nodes import facts, having, judge, mlx5_gids, netdev, only, roce
 
 from rdmakit import checks
 from rdmakit.checks import labels, registry
 from rdmakit.checks.case import Case
 from rdmakit.checks.registry import RegistryError
+from rdmakit.model.expectation import parse
+from rdmakit.model.facts import Network
 from rdmakit.model.findings import Finding, Label
 from rdmakit.model.workload import Workload
 from rdmakit.node import examine
@@ -113,3 +115,12 @@ def test_wait_reads_the_node_again_if_the_failing_check_says_so(add, declared, m
     first, later = facts(roce()), facts(roce())
     monkeypatch.setattr("rdmakit.facts.gather.gather", lambda *_: later)
     assert (examine.wait_for_links(Case(first), 0.3).facts is later) == declared
+
+
+@pytest.mark.parametrize("expect", [{}, {"ports": [{"device": "mlx5_0", "netdev": "eth1.7", "address": False}]}])
+def test_wait_waits_for_an_address_or_a_vlan_whose_lack_is_only_a_doubt(expect, monkeypatch):
+    early = facts(roce(gids=mlx5_gids()[:2]), network=Network((netdev(addresses=()),)))
+    later = facts(roce())
+    monkeypatch.setattr("rdmakit.facts.gather.gather", lambda *_: later)
+    assert judge(early, expect).verdict == "unknown"
+    assert examine.wait_for_links(Case(early, parse(expect, "test")), 0.3).facts is later

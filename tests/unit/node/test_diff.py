@@ -196,3 +196,17 @@ def test_the_command_puts_regressions_first_and_exits_1_unless_they_are_accepted
     assert cli.main(["diff", *paths, "--accept", "diff.rate", "--format", "json"]) == 0
     assert json.loads(capsys.readouterr().out)["kind"] == "diff"
     assert cli.main(["diff", *paths, "--accept", "diff.rat"]) == cli.main(["diff", paths[0], "/dev/null"]) == 2
+
+
+def test_counters_at_zero_need_no_earlier_reading():
+    assert compare(facts(roce()), facts(roce(counters={"rx_crc_errors": 0}))).verdict == "ready"
+    assert found(facts(roce()), facts(roce(counters={"rx_crc_errors": 3})), "unknown") == ["diff.counters"]
+
+
+def test_a_default_memlock_limit_may_follow_the_kernels_count_of_memory():
+    def node(kib, rules=()):
+        return facts(roce(), limits=Limits(rules, True, kib, kib, True))
+
+    assert compare(node(264_189_040), node(264_188_916), proven=True).verdict == "ready"
+    assert found(node(264_189_040), node(8192), "fail") == ["diff.check"]
+    assert found(node(264_189_040, facts().limits.rules), node(264_189_040), "fail") == ["diff.memlock"]

@@ -6,22 +6,15 @@ from functools import cached_property
 
 from ..base.frozen import field, frozen, replace
 from ..knowledge.drivers import DRIVERS, Driver
-from ..knowledge.verbs import NO_QP0
 from ..model.addressing import gid_address, ip_address, is_link_local, is_roce, usable_gids
 from ..model.expectation import Expectation, ExpectedPort, is_ignored
 from ..model.facts import Device, Facts, Gid, Port, Userspace
 from ..model.findings import now
 from ..model.probes import Probed
 from ..model.workload import Workload
-from . import namespaces, purpose, signs
+from . import namespaces, purpose, signs, spare_devices
 from .listed import Listed, resolve
 from .purpose import Purpose
-
-_BRIDGE_MODEL, _BRIDGE_FUNCTIONS, _BRIDGE_RATE = "MT4129", 4, 100
-
-
-def _lacks_qp0(device: Device) -> bool:
-    return any((port.cap_mask or 0) & NO_QP0 for port in device.ports)
 
 
 @frozen
@@ -58,44 +51,14 @@ class Case:
         listed = any(port.device == device.name for port in self.expectation.ports)
         if is_ignored(self.expectation, device.name):
             return "the expectation ignores it"
-        if self._not_handed_over(device) and (self.own_expectation or not listed):
+        if (reason := self._out_of_reach(device)) and (self.own_expectation or not listed):
+            return reason
+        return "" if listed else spare_devices.why_no_data_path(self.facts, device)
+
+    def _out_of_reach(self, device: Device) -> str:
+        if self._not_handed_over(device):
             return "it was not handed to this container"
-        if self._is_in_other_netns(device) and (self.own_expectation or not listed):
-            return "it has no interface in this network namespace"
-        if not listed and self._is_for_management(device):
-            return "it is a management device without a data path"
-        if not listed and self._is_spare_function(device):
-            return "it is a spare virtual function"
-        return ""
-
-    def _is_for_management(self, device: Device) -> bool:
-        return device.management or self._is_of_planes(device) or self._is_bridge(device)
-
-    def _is_spare_function(self, device: Device) -> bool:
-        """Only their host has spare ones. A pod that was given some does not see the physical functions."""
-        on_host = any(not other.virtual_function and not other.soft for other in self.facts.devices or ())
-        return device.virtual_function and on_host and not any(port.active for port in device.ports)
-
-    def _is_of_planes(self, device: Device) -> bool:
-        """Tell whether a device shows the planes of another's port, each as a narrow port. A capture has no mark."""
-        twins = [other for other in self.facts.devices or () if device.pci and other.pci == device.pci]
-        return not _lacks_qp0(device) and len(device.ports) > 1 and any(map(_lacks_qp0, twins))
-
-    def _is_bridge(self, device: Device) -> bool:
-        """Tell whether a device is a function of the ConnectX-7 that leads to the NVSwitches.
-
-        Only some of its functions are marked, and only root can read the mark. No adapter for a fabric looks like it.
-        """
-        card = [other for other in self.facts.devices or () if other.card == device.card and not other.virtual_function]
-        functions = [other.pci for other in card]
-        # A device for the planes of a port is marked too, but shares its function with the port's own device.
-        if any(other.management and functions.count(other.pci) == 1 for other in card):
-            return True
-        return len(set(functions)) == _BRIDGE_FUNCTIONS and all(
-            other.model == _BRIDGE_MODEL and port.link_layer == "InfiniBand" and (port.rate or 0) <= _BRIDGE_RATE
-            for other in card
-            for port in other.ports or (Port(other.name, 1),)
-        )
+        return "it has no interface in this network namespace" if self._is_in_other_netns(device) else ""
 
     def _not_handed_over(self, device: Device) -> bool:
         def closed(other: Device) -> bool:
@@ -159,13 +122,18 @@ class Case:
 
     @cached_property
     def listed(self) -> Listed:
-        """The expectation's ports by their names on this node. A pattern takes in no device without a data path."""
+        """The expectation's ports by their names on this node. A pattern takes in no device without a data path.
+
+        The node's own file is about the host. In any other, a pattern counts only what this container can use.
+        """
         has_patterns = any(port.is_pattern for port in self.expectation.ports)
         usable = [
             device
             for device in self.facts.devices or ()
-            if has_patterns and not (self._is_for_management(device) or self._is_spare_function(device))
+            if has_patterns and not spare_devices.why_no_data_path(self.facts, device)
         ]
+        if not self.own_expectation:
+            usable = [device for device in usable if not self._out_of_reach(device)]
         return resolve(self.expectation, self.facts, usable)
 
     @cached_property

@@ -21,7 +21,8 @@ _CAUSE = "This demand of the expectation can never match as it is written, so it
 
 
 def _doubt(mistake: Mistake) -> Finding:
-    return Finding("unknown", mistake.subject, observed=mistake.observed, cause=_CAUSE, fix=mistake.fix)
+    finding = Finding("unknown", mistake.subject, observed=mistake.observed, cause=_CAUSE, fix=mistake.fix)
+    return finding if mistake.loses_ports else replace(finding, effect="spares-jobs")
 
 
 def _count(case: Case, entry: ExpectedPort, names: tuple[str, ...]) -> Finding:
@@ -116,7 +117,7 @@ def _waivers(case: Case) -> Iterator[Mistake]:
             yield Mistake("waivers", f"a waiver names {name}, which is no check of a node", suggestion(name, CHECKS))
 
 
-@check("device.expectation", spares_jobs=True)
+@check("device.expectation")
 def expectation(case: Case) -> Iterator[Finding]:
     """Each demand of the expectation can match. One that cannot, such as a misspelt board_id, is `unknown`."""
     ignored = [long_number("ignore", one) for one in case.expectation.ignore if patterns.has_long_number(one)]
@@ -139,7 +140,7 @@ def _foreign_interface(case: Case, port: Port, name: str) -> str:
     return f"{name} is the interface of {others[0]}" if others else f"{name} is not above this port"
 
 
-@check("address.interface", spares_jobs=True)
+@check("address.interface", awaited=True, spares_jobs=True)
 def interface(case: Case) -> Iterator[Finding]:
     """A port's expected `netdev` exists, and is its own or above it. Otherwise it is `unknown`."""
     if case.facts.system.other_netns or not case.facts.network.netdevs:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from shlex import quote
 
 from ..base.frozen import replace
-from ..model.facts import UNLIMITED, Account, LimitRule, Limits, Line, Unit, is_below
+from ..knowledge.starters import STARTERS
+from ..model.facts import SERVICE_MEMLOCK_KIB, UNLIMITED, Account, LimitRule, Limits, Line, Unit, is_below
 from ..model.findings import Finding
 from ..model.workload import Workload
 from . import labels
@@ -20,7 +21,6 @@ from .starters import is_started_by_hand, job_starters, starts_jobs
 # GPUDirect. UCX and MPI register the application's own buffers, and have no such bound.
 LEAST_KIB = 2 << 20
 _FOR_PROBES_KIB = 64 << 10  # With this much, no probe fails for the limit.
-_SYSTEM_DEFAULT_KIB = 8 << 10
 _ANYONE = Account("", 1000)
 _LAST_FILE = "/etc/security/limits.d/zzzzz-memlock.conf"  # Among equal lines the last one wins.
 _FOR_ALL = LimitRule("*", "-", UNLIMITED, Line(_LAST_FILE, 1, ""))
@@ -65,14 +65,14 @@ def governing_rule(rules: tuple[LimitRule, ...], account: Account, inherited: in
         matching = [rule for rule in reversed(rules) if rule.kind in (kind, "-") and _rank(rule.domain, account)]
         winners.append(max(matching, key=lambda rule: _rank(rule.domain, account), default=None))
     soft, hard = winners
-    soft_kib = soft.kib if soft else inherited or _SYSTEM_DEFAULT_KIB
+    soft_kib = soft.kib if soft else inherited or SERVICE_MEMLOCK_KIB
     return hard if hard and is_below(hard.kib, soft_kib) else soft
 
 
 def login_limit(limits: Limits, account: Account = _ANYONE) -> int | None:
     """Return the limit that a fresh login gets."""
     if limits.pam_applies is False:
-        return _SYSTEM_DEFAULT_KIB
+        return SERVICE_MEMLOCK_KIB
     if limits.rules is None:
         return None
     rule = governing_rule(limits.rules, account, limits.inherited)
@@ -156,6 +156,14 @@ def _is_listed(case: Case, unit: Unit) -> bool:
     return any(unit.name in (name, f"{name}.service") for name in case.expectation.units)
 
 
+def _raising(case: Case, unit: Unit) -> str:
+    """Return the command for a running daemon. A process's number would differ between nodes, and go stale."""
+    program = next((program for program, name in STARTERS.items() if name == unit.name), None)
+    if program and unit not in case.facts.units:  # It was found by its name, and systemd may not have started it.
+        return f'for pid in $(pidof -c {program}); do prlimit --pid "$pid" --memlock=unlimited; done'
+    return f'prlimit --pid "$(systemctl show -p MainPID --value {quote(unit.name)})" --memlock=unlimited'
+
+
 def _unit(case: Case, unit: Unit, measured: int | None = None, *, exempt: bool = False) -> Finding:
     subject = f"unit {unit.name}"
     listed = _is_listed(case, unit)
@@ -184,7 +192,7 @@ def _unit(case: Case, unit: Unit, measured: int | None = None, *, exempt: bool =
         kib, source = unit.running_memlock, f" in its running process {unit.pid}, which is older than the setting"
         fix, commands = "raise the limit of that process, or restart the unit", []
     if unit.pid:
-        commands.append(f"prlimit --pid {unit.pid} --memlock=unlimited")
+        commands.append(_raising(case, unit))
     finding = replace(_too_low(subject, kib, needed, source, fix, "limits" if listed else ""), commands=tuple(commands))
     if exempt and not listed and (not starts_jobs(case, unit.name) or is_started_by_hand(case, unit)):
         return replace(
@@ -230,7 +238,7 @@ def _any_login(case: Case) -> Iterator[Finding]:
     finding = _login(case, "login", _ANYONE, _needed(case, listed=True))
     rules = case.facts.limits.rules or ()
     rule = governing_rule(rules, _ANYONE, case.facts.limits.inherited)
-    lowered = rule is not None and is_below(rule.kib, _SYSTEM_DEFAULT_KIB)
+    lowered = rule is not None and is_below(rule.kib, SERVICE_MEMLOCK_KIB)
     # Where jobs come from a daemon, the system's default for logins may well be all that a site wants.
     elsewhere = _starters_have_enough(case) or any(not is_started_by_hand(case, unit) for unit in job_starters(case))
     if finding.status == "fail" and elsewhere and not (lowered or case.expectation.min_memlock_kib):

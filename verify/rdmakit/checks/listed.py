@@ -24,6 +24,7 @@ class Mistake:
     subject: str
     observed: str
     fix: str
+    loses_ports: bool = False  # A whole entry is left out for it, so that its ports may be dead unseen.
 
 
 @frozen
@@ -58,7 +59,7 @@ def _matches(entry: ExpectedPort, expectation: Expectation, facts: Facts, device
     return found
 
 
-def _misspelt_device(entry: ExpectedPort, facts: Facts) -> Mistake | None:
+def _misspelt_device(entry: ExpectedPort, expectation: Expectation, facts: Facts) -> Mistake | None:
     """Tell a slip of the pen from adapters that are gone."""
     names = [device.name for device in facts.devices or ()]
     if entry.device in names:
@@ -71,7 +72,8 @@ def _misspelt_device(entry: ExpectedPort, facts: Facts) -> Mistake | None:
     stem = patterns.stem(entry.device)
     if not entry.is_pattern or any(name.startswith(stem) for name in names):
         return None
-    meant = nearest(stem, [name[: len(stem)] for name in names])
+    free = [name for name in names if not any(patterns.matches(name, one.device) for one in expectation.ports)]
+    meant = nearest(stem, [name[: len(stem)] for name in free if not is_ignored(expectation, name, entry.port)])
     if meant is None:
         return None
     observed = f"{entry.device} matches no device; this node has: {', '.join(names)}"
@@ -116,8 +118,8 @@ def resolve(expectation: Expectation, facts: Facts, devices: Sequence[Device]) -
     ports: dict[str, ExpectedPort] = {}
     matched, mistakes = [], []
     for entry in sorted(expectation.ports, key=lambda entry: entry.is_pattern):
-        if misspelt := _misspelt_device(entry, facts):
-            mistakes.append(misspelt)
+        if misspelt := _misspelt_device(entry, expectation, facts):
+            mistakes.append(replace(misspelt, loses_ports=True))
             continue
         names = [entry.device]
         if entry.is_pattern:

@@ -81,13 +81,27 @@ def _shared(netdev: Netdev, address: IpAddress, others: list[str]) -> Finding | 
     return None
 
 
+def _may_cut_off(case: Case, netdev: Netdev, address: IpAddress, others: list[Netdev]) -> bool:
+    """Tell whether traffic that flows now could stop, once an address and its ARP are tied to their interface."""
+    if netdev.down or netdev.master:  # A bridge takes the replies, and a VRF's own rule comes before ours.
+        return True
+    # The rail may answer ARP for a service's address on `lo`. An address on two interfaces fits no one table.
+    rdma = _rdma_netdevs(case)
+    return any(
+        theirs.address == address.address or (theirs.prefix == 32 and other.name not in rdma)
+        for other in others
+        for theirs in other.addresses or ()
+        if _same_subnet(address, theirs)
+    )
+
+
 @check("address.subnet")
 def subnet(case: Case) -> Iterator[Finding]:
     """An RDMA interface's packets leave by it. Rails on one subnet have source routing and ARP settings."""
     netdevs, rdma = [netdev for netdev in case.facts.network.netdevs if netdev.up], _rdma_netdevs(case)
     vrf = case.facts.network.vrf
     for netdev in netdevs:
-        findings, commands = [], []
+        findings, commands, risky = [], [], False
         for address in netdev.addresses or () if netdev.name in rdma else ():
             others = [
                 other
@@ -98,10 +112,11 @@ def subnet(case: Case) -> Iterator[Finding]:
             ]
             if finding := _shared(netdev, address, [other.name for other in others]):
                 findings.append(finding)
+                risky |= _may_cut_off(case, netdev, address, others)
                 if others:
                     commands += _arp_settings(netdev, [other for other in others if other.name not in rdma])
                 commands += _source_routing(netdev, address)
-        if findings and vrf(netdev.name):  # The VRF's own rule comes first, so ours would never be asked.
+        if risky:
             yield findings[0]
         elif findings:
             yield replace(findings[0], commands=tuple(dict.fromkeys(commands)), until_reboot=True)

@@ -10,6 +10,7 @@ from typing import Any
 from ..base.frozen import replace
 from ..base.isolation import JobResult, run_job, run_short_jobs
 from ..knowledge.drivers import KNOWN_MODULES
+from ..model import patterns
 from ..model.expectation import Expectation, is_ignored
 from ..model.facts import OUT_OF_TIME, Device, DeviceNode, Facts, System
 from . import (
@@ -67,7 +68,8 @@ def _userspace(tree: Tree, names: list[str], extra: Iterable[str]) -> Iterator[S
 
 
 def _device(tree: Tree, name: str, expectation: Expectation, brief: bool) -> Iterator[Section]:
-    expected = {int(key, 16) for port in expectation.ports if port.device == name for key in port.pkeys}
+    entries = [port for port in expectation.ports if patterns.matches(name, port.device)]
+    expected = {int(key, 16) for port in entries for key in port.pkeys}
     counters = not is_ignored(expectation, name)
     for found in devices.read(tree, name, counters=counters, pkeys_sought=expected if brief else None):
         yield "device", found

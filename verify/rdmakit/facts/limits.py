@@ -6,7 +6,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from ..model.facts import UNLIMITED, Account, LimitRule, Limits, Line
+from ..knowledge.distros import family_of, system_key
+from ..model.facts import SERVICE_MEMLOCK_KIB, UNLIMITED, Account, LimitRule, Limits, Line, is_below
+from .system import os_release
 from .tree import Tree
 
 _CAP_IPC_LOCK = 1 << 14
@@ -27,12 +29,13 @@ def _rules(tree: Tree) -> Iterator[LimitRule]:
             yield LimitRule(domain, kind.lower(), kib, line)
 
 
-def _uses_pam_limits(tree: Tree, service: str, depth: int = 0) -> bool:
+def _pam_limits_lines(tree: Tree, service: str, depth: int = 0) -> Iterator[str]:
     for line in tree.lines([f"/etc/pam.d/{service}"] if depth < 8 else []):
         included = re.match(r"\s*(?:@include|-?session\s+(?:include|substack))\s+(\S+)", line.text)
-        if "pam_limits.so" in line.text or (included and _uses_pam_limits(tree, included[1], depth + 1)):
-            return True
-    return False
+        if included:
+            yield from _pam_limits_lines(tree, included[1], depth + 1)
+        elif "pam_limits.so" in line.text:
+            yield line.text.partition("#")[0]
 
 
 def _slurm_lines(tree: Tree, path: str, depth: int = 0) -> Iterator[Line]:
@@ -59,6 +62,22 @@ def soft_limit(tree: Tree, process: str) -> int | None:
     return size if size in (None, UNLIMITED) else (size or 0) // 1024
 
 
+def _inherited(tree: Tree, pam_lines: list[str]) -> int | None:
+    """Return the limit of a login that no rule names: sshd's own or, with pam_limits' `set_all`, that of process 1.
+
+    systemd takes an eighth of the memory for itself, and gives a service 8 MiB or less.
+    """
+    ids, version = os_release(tree)
+    family, of_init = family_of(ids), soft_limit(tree, "1")
+    always = family is not None and system_key(ids, version) in family.pam_sets_all
+    if always or any("set_all" in line.split() for line in pam_lines):
+        return of_init
+    pid = tree.number("/run/sshd.pid")
+    if tree.value(f"/proc/{pid}/comm") == "sshd":
+        return soft_limit(tree, str(pid))
+    return of_init if of_init is None or is_below(of_init, SERVICE_MEMLOCK_KIB) else SERVICE_MEMLOCK_KIB
+
+
 def account(name: str) -> Account:
     """Look up a user, with the groups that a login gets."""
     import grp
@@ -82,10 +101,11 @@ def read(tree: Tree) -> Limits:
     capabilities = re.search(r"CapEff:\s*([0-9a-f]+)", tree.text("/proc/self/status") or "") if tree.live else None
     # Inside a user namespace the capability is there, but the kernel does not honour it.
     privileged = (tree.text("/proc/self/uid_map") or "0 0 4294967295").split() == ["0", "0", "4294967295"]
+    pam_lines = list(_pam_limits_lines(tree, "sshd"))
     return Limits(
         rules=tuple(_rules(tree)) if tree.live or tree.exists("/etc/security/limits.conf") else None,
-        pam_applies=_uses_pam_limits(tree, "sshd") if tree.exists("/etc/pam.d/sshd") else None,
-        inherited=soft_limit(tree, "1"),
+        pam_applies=bool(pam_lines) if tree.exists("/etc/pam.d/sshd") else None,
+        inherited=_inherited(tree, pam_lines),
         own=soft_limit(tree, "self") if tree.live else None,
         exempt=bool(capabilities and int(capabilities[1], 16) & _CAP_IPC_LOCK and privileged),
         slurm=_slurm(tree),

@@ -82,15 +82,21 @@ def in_other_netns(tree: Tree) -> bool:
     return tree.live and tree.exists("/proc/sys/net") and not tree.exists("/proc/sys/net/core/netdev_max_backlog")
 
 
-def read(tree: Tree) -> System:
-    """Read the system's identity."""
+def os_release(tree: Tree) -> tuple[tuple[str, ...], str]:
+    """Return the words of ID and ID_LIKE, and VERSION_ID."""
     release = tree.text("/etc/os-release") or tree.text("/usr/lib/os-release") or ""
     values = dict(re.findall(r"""(?m)^(\w+)=["']?([^"'\r\n]*)""", release))
+    return tuple(f"{values.get('ID', '')} {values.get('ID_LIKE', '')}".split()), values.get("VERSION_ID", "")
+
+
+def read(tree: Tree) -> System:
+    """Read the system's identity."""
+    os_ids, os_version = os_release(tree)
     return System(
         host=tree.value("/proc/sys/kernel/hostname") or tree.value("/etc/hostname") or _uname(tree, 1) or "unknown",
         kernel=kernel_release(tree),
-        os_ids=tuple(f"{values.get('ID', '')} {values.get('ID_LIKE', '')}".split()),
-        os_version=values.get("VERSION_ID", ""),
+        os_ids=os_ids,
+        os_version=os_version,
         boot_id=tree.value("/proc/sys/kernel/random/boot_id"),
         secure_boot=_secure_boot(tree),
         virtual=_is_virtual(tree),

@@ -11,6 +11,7 @@ from ..base.frozen import field, frozen, replace
 from ..knowledge.drivers import DRIVERS, IWARP_LACKS
 
 UNLIMITED = -1
+SERVICE_MEMLOCK_KIB = 8 << 10  # The most that the kernel and systemd give by default.
 
 
 def is_below(limit: int, wanted: int) -> bool:
@@ -378,7 +379,7 @@ class Limits:
 
     rules: Optional[tuple[LimitRule, ...]] = None  # The memlock lines of limits.conf and limits.d.
     pam_applies: Optional[bool] = None  # Whether SSH logins go through pam_limits.
-    inherited: Optional[int] = None  # What a service, such as sshd, starts with.
+    inherited: Optional[int] = None  # What a login gets if no rule names it.
     own: Optional[int] = None  # The limit of the process that read the facts.
     exempt: bool = False  # This process has CAP_IPC_LOCK.
     slurm: Optional[tuple[Line, ...]] = None  # slurm.conf's lines on propagating limits. None without that file.

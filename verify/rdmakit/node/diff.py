@@ -43,7 +43,7 @@ _SECTIONS: dict[str, tuple[str, Callable[[Facts], bool]]] = {
     "modules": ("diff.module", lambda facts: any(module.loaded is not None for module in facts.modules)),
     "PCI functions": ("diff.pci", lambda facts: facts.pci is not None),
     "interfaces": ("diff.address", lambda facts: bool(facts.network.netdevs)),
-    "memlock limits": ("diff.memlock", lambda facts: login_limit(facts.limits) is not None),
+    "memlock limits": ("diff.memlock", lambda facts: facts.limits.rules is not None),
 }
 _ORDER = ("fail", "warn", "unknown", "pass")
 
@@ -262,6 +262,9 @@ def _limits(before: Facts, after: Facts) -> Iterator[Finding]:
         {"login": login_limit(facts.limits), **{unit.name: unit.memlock for unit in (*facts.starters, *facts.units)}}
         for facts in (before, after)
     )
+    # The default may be an eighth of the memory, of which each kernel leaves another amount. limits.memlock judges it.
+    if was["login"] == before.limits.inherited and now["login"] == after.limits.inherited:
+        del was["login"]
     for name, old in was.items():
         if old is not None and (new := now.get(name)) is not None:
             yield from _changed(

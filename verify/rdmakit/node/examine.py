@@ -82,7 +82,9 @@ def wait_for_links(case: Case, seconds: float) -> Case:
         late = [found for found in findings if CHECKS[found.check].awaited and not found.advisory]
         # A link that is still training looks like one that was never cabled.
         training = not case.closed and any(case.purposes[port.name].role == "unused" for _, port in case.ports)
-        if not training and not any(found.status == "fail" for found in late):
+        # An address or an interface that has not come yet may look like one that is not meant to be there.
+        doubted = any(found.status == "unknown" and found.layer == "address" for found in late)
+        if not training and not doubted and not any(found.status == "fail" for found in late):
             break
         time.sleep(max(0.0, min(_LOOK_SECONDS, until - time.monotonic())))
         case = replace(case, facts=gather(Tree(), case.expectation, time.monotonic() + 2 * READ_SECONDS))

@@ -85,8 +85,10 @@ class Verdicts:
                 yield _as_change(finding, _NOW[finding.status])
 
     def unread_counters(self) -> Iterator[Finding]:
-        """Yield a doubt for each port whose error counters only one of the two has."""
+        """Yield a doubt for each port whose error counters only one of the two has. Those at zero have not grown."""
         for name, errors in self._errors_after.items():
+            if errors and not any(errors.values()):
+                continue
             if bool(self._errors_before.get(name, errors)) != bool(errors) and self._counts(name):
                 yield Finding(
                     "unknown", name, observed="only one of the two has its error counters", check="diff.counters"

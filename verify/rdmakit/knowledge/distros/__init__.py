@@ -35,6 +35,7 @@ class Family:
     # A file of a node or a sosreport, and a pattern that finds libibverbs' version in it. `check` starts no program.
     verbs_version: tuple[str, str] | None = None
     backported_kernel: str | None = None  # A pattern in the release of a kernel whose number says little of it.
+    pam_sets_all: tuple[tuple[str, str], ...] = ()  # The systems whose pam_limits always acts as with `set_all`.
 
 
 def _modules() -> list[str]:
