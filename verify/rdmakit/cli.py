@@ -47,7 +47,7 @@ def parser_for(argv: Sequence[str]) -> argparse.ArgumentParser:
     style: dict[str, Any] = {"allow_abbrev": False, "formatter_class": partial(argparse.HelpFormatter, width=100)}
     parser = argparse.ArgumentParser(prog="rdmakit", description=description, epilog=_EXIT_CODES, **style)
     parser.add_argument("--version", action="version", version=f"rdmakit {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND", prog="rdmakit")
     chosen = next((word for word in argv if word in COMMANDS), None)
     for name in [chosen] if chosen and chosen == argv[0] else COMMANDS:
         summary = COMMANDS[name]
