@@ -77,21 +77,14 @@ def _signed(tree: Tree, path: str) -> bool | None:
         return None
 
 
-class _Index:
-    """A kernel's modules.dep. Of its thousands of lines few are wanted, so they are searched for, not parsed."""
-
-    def __init__(self, text: str) -> None:
-        self._text = f"\n{text}\n"
-        self._plain = self._text.replace("-", "_").replace("\n", "/")  # So a path without a folder is found too.
-
-    def line(self, name: str) -> str:
-        """Return the first line that begins with a module's file, or nothing."""
-        at = -1
-        while (at := self._plain.find(f"/{name}.ko", at + 1)) >= 0:
-            start = self._text.rfind("\n", 0, at + 1) + 1
-            if ":" not in self._text[start : at + 1]:
-                return self._text[start : self._text.find("\n", start)]
-        return ""
+def _index(tree: Tree, kernel: str | None) -> dict[str, str] | None:
+    """Return the lines of a kernel's modules.dep by their modules' names."""
+    text = tree.text(f"/lib/modules/{kernel}/modules.dep", _INDEX_LIMIT)
+    if text is None:
+        return None
+    # The first line for a name wins. A pattern, or a call of `canonical`, would take twice as long on so many.
+    lines, plain = text.split("\n")[::-1], text.replace("-", "_").split("\n")[::-1]
+    return dict(zip([line.partition(":")[0].rpartition("/")[2].partition(".")[0] for line in plain], lines))
 
 
 def read(
@@ -99,8 +92,7 @@ def read(
 ) -> tuple[Module, ...]:
     """Read the named modules and all that they depend on. In a kernel that is not `running`, none is loaded."""
     folder = f"/lib/modules/{kernel}"
-    dependencies = tree.text(f"{folder}/modules.dep", _INDEX_LIMIT)
-    index = _Index(dependencies or "")
+    index = _index(tree, kernel)
     builtin = set(map(canonical, (tree.text(f"{folder}/modules.builtin") or "").split()))
     listing = tree.text("/proc/modules") if running else ""
     loaded = None if listing is None else {line.partition(" ")[0]: line for line in listing.splitlines()}
@@ -113,7 +105,7 @@ def read(
         name = pending.pop()
         if name in found:
             continue
-        listed = index.line(name).replace(":", " ").split()
+        listed = (index or {}).get(name, "").replace(":", " ").split()
         paths = [path if path.startswith("/") else f"{folder}/{path}" for path in listed]
         is_in = None if loaded is None else name in loaded
         if name in builtin or name in in_sysfs:
@@ -124,7 +116,7 @@ def read(
             name=name,
             loaded=is_in,
             builtin=name in builtin,
-            path=None if dependencies is None else "".join(paths[:1]),
+            path=None if index is None else "".join(paths[:1]),
             damage=_damage(tree, paths[0]) if paths else "",
             depends=tuple(map(canonical, paths[1:])),
             signed=_signed(tree, paths[0]) if signatures and paths and "/kernel/" not in paths[0] else None,
