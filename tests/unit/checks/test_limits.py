@@ -5,7 +5,7 @@ from support.captures import check, node, write
 from support.nodes import facts, having, judge, only, roce
 
 from rdmakit.base.frozen import replace
-from rdmakit.checks.limits import governing_rule
+from rdmakit.checks.logins import governing_rule
 from rdmakit.facts import limits, starters
 from rdmakit.facts.tree import Tree
 from rdmakit.model.facts import UNLIMITED, Account, Unit

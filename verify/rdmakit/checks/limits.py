@@ -8,11 +8,12 @@ from shlex import quote
 
 from ..base.frozen import replace
 from ..knowledge.starters import STARTERS
-from ..model.facts import SERVICE_MEMLOCK_KIB, UNLIMITED, Account, LimitRule, Limits, Line, Unit, is_below
+from ..model.facts import SERVICE_MEMLOCK_KIB, UNLIMITED, Account, LimitRule, Line, Unit, is_below
 from ..model.findings import Finding
 from ..model.workload import Workload
 from . import labels
 from .case import Case
+from .logins import ANYONE, governing_rule, login_limit
 from .module import where
 from .registry import check
 from .starters import is_started_by_hand, job_starters, starts_jobs
@@ -21,7 +22,6 @@ from .starters import is_started_by_hand, job_starters, starts_jobs
 # GPUDirect. UCX and MPI register the application's own buffers, and have no such bound.
 LEAST_KIB = 2 << 20
 _FOR_PROBES_KIB = 64 << 10  # With this much, no probe fails for the limit.
-_ANYONE = Account("", 1000)
 _LAST_FILE = "/etc/security/limits.d/zzzzz-memlock.conf"  # Among equal lines the last one wins.
 _FOR_ALL = LimitRule("*", "-", UNLIMITED, Line(_LAST_FILE, 1, ""))
 
@@ -32,51 +32,6 @@ def amount(kib: int) -> str:
     if kib and not kib % (1 << 20):
         return f"{kib >> 20} GiB"
     return f"{kib >> 10} MiB" if kib and not kib % 1024 else f"{kib} KiB"
-
-
-def _in_range(text: str, number: int) -> bool:
-    low, _, high = text.partition(":")
-    if not (low + high).isdecimal():
-        return False
-    return int(low) <= number <= int(high or number) if low else number == int(high)
-
-
-def _rank(domain: str, account: Account) -> int:
-    """Return how closely a domain of limits.conf names a user: 3 by name, 2 by group, 1 by `*`, 0 not at all."""
-    if domain == account.name or (":" in domain and _in_range(domain, account.uid or 0) and account is not _ANYONE):
-        return 3
-    if account.uid == 0:
-        return 0
-    group = domain[1:]
-    if domain.startswith("@") and (
-        group in account.groups or (":" in group and any(_in_range(group, gid) for gid in account.groups.values()))
-    ):
-        return 2
-    return int(domain == "*")
-
-
-def governing_rule(rules: tuple[LimitRule, ...], account: Account, inherited: int | None = None) -> LimitRule | None:
-    """Return the line that decides a login's soft limit. The closest domain wins, and among equals the last line.
-
-    A hard limit alone decides only if it is below what the login inherits.
-    """
-    winners = []
-    for kind in ("soft", "hard"):
-        matching = [rule for rule in reversed(rules) if rule.kind in (kind, "-") and _rank(rule.domain, account)]
-        winners.append(max(matching, key=lambda rule: _rank(rule.domain, account), default=None))
-    soft, hard = winners
-    soft_kib = soft.kib if soft else inherited or SERVICE_MEMLOCK_KIB
-    return hard if hard and is_below(hard.kib, soft_kib) else soft
-
-
-def login_limit(limits: Limits, account: Account = _ANYONE) -> int | None:
-    """Return the limit that a fresh login gets."""
-    if limits.pam_applies is False:
-        return SERVICE_MEMLOCK_KIB
-    if limits.rules is None:
-        return None
-    rule = governing_rule(limits.rules, account, limits.inherited)
-    return rule.kib if rule else limits.inherited
 
 
 def _needed(case: Case, listed: bool) -> int:
@@ -132,7 +87,7 @@ def _login(case: Case, subject: str, account: Account, needed: int, measured: in
     rule = governing_rule(limits.rules or (), account, limits.inherited)
     kib = login_limit(limits, account) if measured is None or limits.pam_applies is False else measured
     if kib is None:
-        asked = case.captured or case.expectation.min_memlock_kib or account is not _ANYONE
+        asked = case.captured or case.expectation.min_memlock_kib or account is not ANYONE
         return _of_logins(case, Finding("unknown", subject, "the limits for logins cannot be read", advisory=not asked))
     if not is_below(kib, needed):
         return Finding("pass", subject, f"memlock is {amount(kib)}")
@@ -235,9 +190,9 @@ def _measured(case: Case) -> Finding:
 
 
 def _any_login(case: Case) -> Iterator[Finding]:
-    finding = _login(case, "login", _ANYONE, _needed(case, listed=True))
+    finding = _login(case, "login", ANYONE, _needed(case, listed=True))
     rules = case.facts.limits.rules or ()
-    rule = governing_rule(rules, _ANYONE, case.facts.limits.inherited)
+    rule = governing_rule(rules, ANYONE, case.facts.limits.inherited)
     lowered = rule is not None and is_below(rule.kib, SERVICE_MEMLOCK_KIB)
     # Where jobs come from a daemon, the system's default for logins may well be all that a site wants.
     elsewhere = _starters_have_enough(case) or any(not is_started_by_hand(case, unit) for unit in job_starters(case))

@@ -14,8 +14,9 @@ CheckFunction = Callable[[Case], Iterable[Finding]]
 LAYERS = ("pci", "module", "device", "library", "provider", "limits", "port", "address", "traffic")
 # The files that hold checks. Only these are imported, so a unit test imports the others to find a forgotten one.
 FILES = (
-    *("pci", "module", "stack", "next_boot", "device", "device_nodes", "library", "provider", "limits", "port", "link"),
-    *("counters", "subnet_manager", "kernel_log", "address", "routes", "reach", "firewall", "expectation", "traffic"),
+    *("pci", "module", "stack", "adapter", "next_boot", "device", "device_nodes", "library", "provider", "limits"),
+    *("port", "link", "counters", "subnet_manager", "kernel_log", "address", "routes", "reach", "firewall"),
+    *("expectation", "traffic"),
 )
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..base.frozen import replace
 from ..checks.case import Case
-from ..checks.limits import amount, login_limit
+from ..checks.limits import amount
+from ..checks.logins import login_limit
 from ..checks.signs import carries
 from ..knowledge.drivers import DEPENDENT_MODULES, DRIVERS, LEGACY_CM_MODULE, PEER_MEMORY_MODULES
 from ..model import firmware

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..base.frozen import frozen
-from ..checks.limits import governing_rule
+from ..checks.logins import governing_rule
 from ..checks.module import where
 from ..facts import udev, units
 from ..facts.device_nodes import FOLDER
