@@ -6,7 +6,7 @@ from support.faults import PRELUDE
 pytestmark = pytest.mark.slow
 
 BY_HAND = "systemctl stop systemd-networkd.socket systemd-networkd; rm /etc/rdmakit/expect.json"
-BOND = """rdma link delete rxe0; ip link add bond0 type bond mode active-backup miimon 100
+BOND = """rdma link delete rxe0; ip link add bond0 address 02:00:00:00:00:0${HOSTNAME#n} type bond mode active-backup miimon 100
 ip addr flush dev eth1; ip link set eth1 down; ip link set eth1 master bond0
 ip addr add $OWN dev bond0; ip link set bond0 up; rdma link add rxe0 type rxe netdev bond0"""
 VRF = "ip link add red up type vrf table 10; ip link set eth1 master red"
@@ -62,3 +62,9 @@ def test_two_bonds_pass_the_mesh(installed):
     installed.together(dict.fromkeys(("n1", "n2"), f"{PRELUDE}{BY_HAND}; {BOND}; {SETTLE}"))
     for report in installed.mesh().values():
         assert (report.code, "mesh.sizes" in report.checks("pass")) == (0, True), report
+
+
+def test_cloned_nodes_whose_bonds_have_one_mac_address_are_not_said_to_damage_data(installed):
+    installed.together(dict.fromkeys(("n1", "n2"), f"{PRELUDE}{BY_HAND}; HOSTNAME=n1; {BOND}; {SETTLE}"))
+    for report in installed.mesh().values():
+        assert [found["cause"] for found in report.having("fail")] == ["The two ports have the same MAC or IP address."]

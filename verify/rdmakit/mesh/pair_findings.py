@@ -78,6 +78,8 @@ def _of_probe(pair: Pair, subject: str, pair_outcome: PairOutcome, link_layer: s
     cause, fix = matrix.SYMPTOMS[mark]
     if mark in (matrix.NOT_SENT, matrix.NOT_RECEIVED):
         cause = f"Nothing reaches {name} from {pair.peer if name == pair.host else pair.host}; the other way works."
+    elif first.failure == "came-back":
+        cause, fix = "The two ports have the same MAC or IP address.", "compare `ip address` on the two nodes"
     elif mark == matrix.FAILED and (first.errno or first.result == "unlisted"):
         cause, fix = f"{name} could not set up a queue pair for this path.", f"rdmakit check, on {name}"
     return Finding(

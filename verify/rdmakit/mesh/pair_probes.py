@@ -87,6 +87,8 @@ def _delivery(side: RailEnd) -> Script:
         yield StepMessage()
         while len(arrived) < sent and (received := end.receive(_SILENCE_SECONDS)) is not None:
             number = payloads.number_of(received) % sent
+            if received == payloads.message(number, ours, _DATAGRAM_BYTES):
+                raise ProbeError("a datagram for the peer came back to its sender", failure="came-back")
             compare(received, payloads.message(number, theirs, _DATAGRAM_BYTES), f"datagram {number + 1}")
             arrived.add(number)
         fewest = min(len(arrived), (yield StepMessage(number=len(arrived))).number)

@@ -14,6 +14,7 @@ Failure = Literal[
     "loss",  # Too few of them did.
     "no-echo",  # A multicast group was joined, but our own message to it did not come back.
     "join-refused",  # A multicast group could not be joined.
+    "came-back",  # A datagram for the peer arrived at its sender.
     "peer-gave-up",  # This side was still waiting, so the peer's outcome says more.
 ]
 
