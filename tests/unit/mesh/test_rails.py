@@ -4,15 +4,18 @@ import shutil
 
 import pytest
 from support.captures import unpack, unplug
-from support.nodes import card, facts, gid, infiniband
+from support.nodes import card, facts, gid, infiniband, netdev
 
 from rdmakit.base.frozen import replace
 from rdmakit.checks.case import Case
 from rdmakit.facts import devices
 from rdmakit.facts.tree import Tree
-from rdmakit.mesh import local_ports
+from rdmakit.mesh import local_ports, run
 from rdmakit.mesh.rails import MeshPort, Source, pairs_of, rail_pairs
+from rdmakit.mesh.session import probes_between
 from rdmakit.model.expectation import parse
+from rdmakit.model.facts import Network, PKey
+from rdmakit.model.matrix import PASSED
 
 H100 = [f"mlx5_{number}" for number in (0, 1, 4, 5, 6, 7, 8, 9)]
 SLOTS = [f"0000:{bus}:00.0" for bus in ("18", "40", "4f", "5e", "9a")]
@@ -102,3 +105,27 @@ def test_where_no_address_is_shared_a_dead_port_keeps_its_order_and_a_missing_na
 def test_rails_on_one_flat_subnet_keep_their_places_too():
     ports = tuple(MeshPort(str(at), sources=(Source(gid(3, f"10.0.0.{at}"), 24),), place=str(at)) for at in (1, 2, 3))
     assert [one.port + other.port for one, other in rail_pairs(ports, ports[1:])] == ["22", "33"]
+
+
+def test_bandwidth_is_measured_between_the_ports_that_moved_data_beside_a_dark_one():
+    whole = node(SLOTS)
+    dark = infiniband("mlx5_0", pci=SLOTS[0], state="DOWN", phys_state="Polling", lid=0xFFFF, sm_lid=0)
+    moved = infiniband("mlx5_7", pci="0000:c0:00.0")
+    one, other = hello(replace(whole, devices=(dark, *whole.devices[1:4], moved))), hello(whole)
+    pairs = working(one, other)
+    assert [port.port for port in pairs[-1]] == ["mlx5_7:1", "mlx5_4:1"]
+    marks = {port.port: (PASSED, 0) for pair in pairs for port in pair}
+    assert working(run.to_measure(one, marks), run.to_measure(other, marks)) == pairs
+
+
+def tenant(default_key):
+    """Return the port of a full member of a tenant's partition, whose IP address is in the default one."""
+    device = infiniband(netdev="ib0", pkeys=(PKey(0, default_key), PKey(1, 0x8001)))
+    (port,) = hello(facts(device, network=Network((netdev("ib0", infiniband=True, pkey=0xFFFF),)))).offers
+    return port
+
+
+@pytest.mark.parametrize(("peers_key", "left_out"), [(0x7FFF, {"rdma_cm", "multicast"}), (0xFFFF, set())])
+def test_rdma_cm_is_not_tried_between_two_limited_members_of_their_interfaces_partition(peers_key, left_out):
+    probes = probes_between(tenant(0x7FFF), tenant(peers_key), sampled=True)
+    assert set(probes) == {"delivery", "rc", "sizes", "uc", "ud", "rdma_cm", "multicast"} - left_out

@@ -121,6 +121,11 @@ def _must_move_data(case: Case, mesh_port: MeshPort) -> bool:
     return wanted is not None and not (mesh_port.limited and wanted.pkeys)
 
 
+def _has_limited_ip(case: Case, port: Port) -> bool:
+    netdev = case.facts.network.netdev(case.ip_interface(port))
+    return bool(netdev and netdev.pkey and loopback_limits.is_limited(port, netdev.pkey))
+
+
 def _mesh_port(case: Case, device: Device, port: Port, level: str) -> MeshPort:
     prefixes = {
         found.address: found.prefix for netdev in case.facts.network.netdevs for found in netdev.addresses or ()
@@ -136,6 +141,7 @@ def _mesh_port(case: Case, device: Device, port: Port, level: str) -> MeshPort:
         wire_gbps=wire_rate(case, device, port),
         place=place_of(device.name, device.pci, port.number),
         limited=loopback_limits.is_limited(port),
+        limited_ip=_has_limited_ip(case, port),
     )
 
 
@@ -172,6 +178,8 @@ def local_ports_of(case: Case, level: str) -> LocalPorts:
                 said.append(roots[0])
         if mesh_port.limited:
             not_tested.append(f"traffic between {port.name} and other limited members, which the fabric forbids")
+        elif mesh_port.limited_ip and "rdma_cm" in mesh_port.probes:
+            not_tested.append(f"rdma_cm between {port.name} and other limited members of its IP address's partition")
         mesh_ports.append(mesh_port)
         targets[port.name] = target(replace(case, level="full"), device, port, mesh_port.probes)
         places[port.name] = placement(case, device)

@@ -44,6 +44,7 @@ class MeshPort:
     wire_gbps: Optional[float] = None  # What its link alone could.
     place: str = ""  # Where it sits in its node.
     limited: bool = False  # It is a full member of no partition, so it can talk only to full members.
+    limited_ip: bool = False  # It is only a limited member of the partition that has its IP address.
 
 
 @frozen

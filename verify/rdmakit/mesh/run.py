@@ -86,6 +86,12 @@ def _traffic(
     return {peer: ended.get(str(peer)) or JobResult([], parent.problem or "ran out of time") for peer in links}
 
 
+def to_measure(own: Hello, marks: pair_findings.Marks) -> Hello:
+    """Give each port that did not pass with a peer a `problem`. All else stays, so that the ports pair as before."""
+    passed = {port for port, (mark, _) in marks.items() if mark == matrix.PASSED}
+    return replace(own, offers=tuple(one if one.port in passed else replace(one, problem="-") for one in own.offers))
+
+
 def _bandwidth(
     mesh_run: MeshRun, links: Links, own: LocalPorts, marks: Mapping[int, pair_findings.Marks], progress: Progress
 ) -> list[object]:
@@ -93,11 +99,7 @@ def _bandwidth(
     from . import bandwidth
 
     def measure(peer: int) -> Iterator[object]:
-        passed = {port for port, (mark, _) in marks[peer].items() if mark == matrix.PASSED}
-        mesh_ports = [
-            mesh_port if mesh_port.port in passed else replace(mesh_port, problem="-") for mesh_port in own.hello.offers
-        ]
-        hello = Hello(tuple(mesh_ports))
+        hello = to_measure(own.hello, marks[peer])
         return bandwidth.run(Channel(links[peer]), hello, own.targets, own.places, leads(mesh_run.index, peer))
 
     deadline = time.monotonic() + _bandwidth_seconds(len(own.targets))

@@ -25,6 +25,8 @@ def probes_between(ours: MeshPort, theirs: MeshPort, *, sampled: bool) -> list[s
     infiniband = ours.link_layer == "InfiniBand"
     if not sampled:  # Each join, and on InfiniBand each connection, is work for a switch or the subnet manager.
         left_out |= {"multicast", "rdma_cm"} if infiniband else {"multicast"}
+    if ours.limited_ip and theirs.limited_ip:  # The other probes find a partition with a full member by themselves.
+        left_out |= {"multicast", "rdma_cm"}
     one, other = source_pair(*sorted((ours, theirs), key=repr))
     if not (infiniband or (one and other and one.reaches(other) and other.reaches(one))):
         left_out.add("multicast")  # Few sites route it.
