@@ -127,6 +127,12 @@ def test_an_older_scan_in_the_same_file_does_not_hide_a_lost_cable(fabric):
     assert (code, "more than one scan" in message) == (2, True)
 
 
+@pytest.mark.parametrize("pid", [7, 41207])
+def test_a_warning_of_the_tools_is_no_other_hosts_line_whatever_their_process_id(pid):
+    warning = f"ibwarn: [{pid}] _do_madrpc: recv failed: Connection timed out\n"
+    assert topology.parse(warning + GOOD, "") == topology.parse(GOOD, "")
+
+
 def test_a_rate_that_the_tools_could_not_name_is_no_pass(fabric):
     assert fabric(GOOD.replace("4xEDR", "4x???"))[0] == 3
 

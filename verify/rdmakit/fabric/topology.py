@@ -14,8 +14,9 @@ LANE_GBITS = {"SDR": 2.5, "DDR": 5, "QDR": 10, "FDR10": 10.3, "FDR": 14, "EDR": 
 SIZE_LIMIT = 64 * files.MIB
 
 # The lines that are ibnetdiscover's, whole or damaged. Prompts and titles are not. pdsh and clush put a host in front.
+# libibmad's `ibwarn: [PID]` only looks like a host and a port.
 _OF_THE_SCAN = re.compile(
-    r"\n[ \t]*(?:([\w.-]{1,255}): +)?"
+    r"\n[ \t]*(?:(?!ibwarn:)([\w.-]{1,255}): +)?"
     r'((?:devid=|switchguid=|# Topology file:|\[[0-9]{1,3}\](?![+-])|(?:Switch|Ca|Rt)[ \t]+[0-9]+[ \t]+").*)'
 )
 _NODE_ID = re.compile(r'-[0-9a-f]{16}"')
