@@ -25,7 +25,7 @@ Completion = tuple["int | None", int, int, int]
 def errno_of(error: Exception) -> int | None:
     """Return the errno of an error from pyverbs or from the system."""
     code = getattr(error, "error_code", None) or getattr(error, "errno", None)
-    return abs(code) if isinstance(code, int) and code != -1 else None
+    return abs(code) if isinstance(code, int) and code not in (0, -1) else None
 
 
 class Region(Protocol):
