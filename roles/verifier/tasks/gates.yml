@@ -58,7 +58,9 @@
   ansible.builtin.systemd_service:
     daemon_reload: true
   when:
-    - __rdmakit_removed_gates is changed or __rdmakit_written_gates is changed
+    - >-
+      __rdmakit_removed_gates is changed
+      or __rdmakit_written_gates.paths | default([]) | select('match', '/etc/systemd/') | list | length > 0
     - not __rdmakit_values.image_kernel
 
 - name: Enable the gates

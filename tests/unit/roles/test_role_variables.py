@@ -18,9 +18,9 @@ FORMS = {
 }
 
 
-def run_playbook(folder, playbook, plans, *options):
-    """Run a playbook on the hosts of `plans`, whose surveys give those answers."""
-    answers = {host: {"plan": plan, "paths": []} for host, plan in plans.items()}
+def run_playbook(folder, playbook, plans, *options, changed=()):
+    """Run a playbook on the hosts of `plans`, whose surveys give those answers. Each task changes `changed`."""
+    answers = {host: {"plan": plan, "paths": changed, "changed": bool(changed)} for host, plan in plans.items()}
     (folder / "answers.json").write_text(json.dumps(answers))
     connection = {"ansible_connection": "canned", "ansible_python_interpreter": "python", "ansible_become": False}
     environment = {
@@ -97,6 +97,17 @@ def test_a_host_that_skips_the_userspace_role_is_not_asked_to_build_for_the_othe
     }
     output = run_playbook(tmp_path, written(tmp_path, play), {"n1": plan, "n2": plan}, "--check", "-v")
     assert '"builder": "n2"' in output
+
+
+@pytest.mark.parametrize(
+    ("gate", "path", "reloads"),
+    [("npd", "/etc/rdmakit/npd.json", False), ("boot", "/etc/systemd/system/rdmakit-ready.service", True)],
+)
+@pytest.mark.integration
+def test_systemd_is_reloaded_only_for_a_gate_that_is_a_unit(tmp_path, gate, path, reloads):
+    play = written(tmp_path, {"roles": [{"role": "rdmakit.stack.verifier", "rdmakit_gates": [gate]}]})
+    run_playbook(tmp_path, play, {"n1": idle_survey()}, changed=[path])
+    assert any(re.search(r"daemon_reload\W+true", sent.read_text()) for sent in tmp_path.glob("n1.*")) == reloads
 
 
 def test_no_task_or_template_counts_on_facts_being_variables():
