@@ -3,6 +3,7 @@
 import errno
 
 import pytest
+from support.clusters import verdicts, write_cluster
 from support.nodes import facts, gid, having, infiniband, judge, mlx5_gids, module, netdev, only, probed, roce
 
 from rdmakit.base.frozen import replace
@@ -221,6 +222,22 @@ def test_a_node_that_is_only_a_limited_member_says_why_it_is_not_ready_and_joins
     assert (stopping(result), "limited member" in doubt.cause, "rdmakit mesh" in doubt.fix) == (None, True, True)
     (offer,) = local_ports_of(Case(found, parse(expect, "test")), "full").hello.offers
     assert (offer.problem, "rc" in offer.probes) == ("", True)
+
+
+@pytest.mark.parametrize("mark", ".-")
+@pytest.mark.parametrize("kind", ["limited member", "VRF"])
+def test_a_port_that_cannot_send_to_itself_is_ready_once_it_has_moved_data_with_a_peer(tmp_path, kind, mark):
+    if kind == "VRF":
+        result = judge(in_vrf(), **probed(failed(status=12)))
+    else:
+        result = judge(facts(infiniband(pkeys=(PKey(0, 1),))), level="quick")
+    assert result.verdict == "unknown"
+
+    def outcome(one, other, rail):
+        return mark if 0 in (one, other) else "."
+
+    folder = write_cluster(tmp_path, ["n0", "n1", "n2"], outcome=outcome, own={"n0": result.findings})
+    assert verdicts(folder) == ({} if mark == "." else {"n0": "unknown"})
 
 
 def test_a_refused_join_is_the_subnet_managers_affair_and_on_roce_the_nodes():

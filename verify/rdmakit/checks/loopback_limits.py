@@ -27,6 +27,12 @@ def is_limited(port: Port, partition: int | None = None) -> bool:
     return bool(keys) and not any(key & FULL_MEMBER for key in keys)
 
 
+def has_limited_ip(case: Case, port: Port) -> bool:
+    """Tell whether a port is only a limited member of the partition that its IP address is in."""
+    netdev = case.facts.network.netdev(case.ip_interface(port))
+    return bool(netdev and netdev.pkey and is_limited(port, netdev.pkey))
+
+
 def _found_no_way(device: Device, outcome: Outcome) -> bool:
     """Tell whether a probe failed as one does whose packets have no route, or never arrive."""
     # rxe looks for the route as it sends, and reports the lack of one as an error of the queue pair.
@@ -74,4 +80,4 @@ def doubt(case: Case, device: Device, port: Port, outcome: Outcome, *, through_c
     if obstacle is None:
         return None
     cause, fix = obstacle
-    return Finding("unknown", port.name, observed=outcome.detail, cause=cause, fix=fix)
+    return Finding("unknown", port.name, observed=outcome.detail, cause=cause, fix=fix, needs_peer=True)

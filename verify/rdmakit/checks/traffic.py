@@ -77,9 +77,8 @@ def _why_not_alone(case: Case, device: Device, port: Port, probe: str) -> str:
     """Return why a probe does not apply to a port, or needs another node."""
     if reason := why_not(case, device, port, probe):
         return reason
-    netdev = case.facts.network.netdev(case.ip_interface(port)) if probe in _THROUGH_CM else None
-    if netdev and netdev.pkey and loopback_limits.is_limited(port, netdev.pkey):
-        return f"a limited member of {netdev.name}'s partition cannot send to itself"
+    if probe in _THROUGH_CM and loopback_limits.has_limited_ip(case, port):
+        return f"a limited member of {case.ip_interface(port)}'s partition cannot send to itself"
     return ""
 
 
@@ -262,5 +261,7 @@ def any_traffic(case: Case) -> Iterator[Finding]:
         cause = (
             "Each port is only a limited member of its partitions, so it can send to full members but not to itself."
         )
-        finding = replace(finding, cause=cause, fix=f"{loopback_limits.TRY_THE_MESH} and a full member")
+        finding = replace(
+            finding, cause=cause, fix=f"{loopback_limits.TRY_THE_MESH} and a full member", needs_peer=True
+        )
     yield finding

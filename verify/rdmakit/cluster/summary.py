@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from itertools import filterfalse
 
 from ..base.frozen import frozen, replace
 from ..base.text import natural
@@ -144,6 +145,21 @@ def _current(host: str, node: NodeResults, outdated: Collection[tuple[str, str]]
     return NodeResults(**{result.kind: result for result in node.results if (host, result.kind) not in outdated})
 
 
+def _settled(node: NodeResults) -> NodeResults:
+    """Drop the doubts of a check whose port could not send to itself, if that port moved data with a peer."""
+    check, mesh = node.check, node.mesh
+    if not (check and mesh and mesh.view) or LEVELS.index(mesh.level) < LEVELS.index(check.level):
+        return node
+    proven = {port.name for port in mesh.view.ports if PASSED in port.marks}
+
+    def is_settled(found: Finding) -> bool:
+        if found.status != "unknown" or not found.needs_peer or found.workload:  # The mesh did not run as that.
+            return False
+        return bool(proven) if found.check == "traffic.any" else found.subject in proven
+
+    return replace(node, check=replace(check, findings=tuple(filterfalse(is_settled, check.findings))))
+
+
 def _located(suspects: list[Finding], nodes: Mapping[str, NodeResults], sick: set[str]) -> Iterator[Finding]:
     """A host without a current view stays unknown. A node's own finding is the better cause for what fails at it."""
     for found in suspects:
@@ -162,7 +178,7 @@ def summarise(
     """A host that is only known as another's peer is unknown."""
     given = [result for node in results.values() for result in node.results]
     outdated = ages.outdated(given, max_age)
-    current = {host: _current(host, node, outdated) for host, node in results.items()}
+    current = {host: _settled(_current(host, node, outdated)) for host, node in results.items()}
     views = {
         host: node.mesh.view for host, node in current.items() if node.mesh and node.mesh.view and node.mesh.view.peers
     }

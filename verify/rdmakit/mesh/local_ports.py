@@ -121,11 +121,6 @@ def _must_move_data(case: Case, mesh_port: MeshPort) -> bool:
     return wanted is not None and not (mesh_port.limited and wanted.pkeys)
 
 
-def _has_limited_ip(case: Case, port: Port) -> bool:
-    netdev = case.facts.network.netdev(case.ip_interface(port))
-    return bool(netdev and netdev.pkey and loopback_limits.is_limited(port, netdev.pkey))
-
-
 def _mesh_port(case: Case, device: Device, port: Port, level: str) -> MeshPort:
     prefixes = {
         found.address: found.prefix for netdev in case.facts.network.netdevs for found in netdev.addresses or ()
@@ -141,7 +136,7 @@ def _mesh_port(case: Case, device: Device, port: Port, level: str) -> MeshPort:
         wire_gbps=wire_rate(case, device, port),
         place=place_of(device.name, device.pci, port.number),
         limited=loopback_limits.is_limited(port),
-        limited_ip=_has_limited_ip(case, port),
+        limited_ip=loopback_limits.has_limited_ip(case, port),
     )
 
 

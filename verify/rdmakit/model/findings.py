@@ -46,6 +46,7 @@ class Finding:
     workload: str = ""  # `user NAME` or `unit NAME`, if it was seen as one.
     advisory: bool = False  # The verdict does not wait for this one if it is `unknown`.
     commands: tuple[str, ...] = ()  # Shell lines that mend it. They run as they stand, as root on its node.
+    needs_peer: bool = False  # It is `unknown` only because a port cannot send to itself, so a mesh can settle it.
     until_reboot: bool = False  # What `commands` do is lost at the next boot.
 
     # The rest steers checks/engine.py, the gates and the repairs, and is not reported.

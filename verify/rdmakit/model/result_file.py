@@ -24,6 +24,7 @@ def finding_fields(finding: Finding) -> dict[str, object]:
         "workload": finding.workload,
         "advisory": finding.advisory,
         "commands": list(finding.commands),
+        "needs_peer": finding.needs_peer,
         "until_reboot": finding.until_reboot,
     }
 
@@ -115,7 +116,7 @@ def _require_sound(result: Result) -> None:
     ]
     for found in result.findings:
         choices += [("status", found.status, get_args(Status)), ("scope", found.scope, ("node", "fabric"))]
-        choices += [("advisory", found.advisory, (True, False)), ("until_reboot", found.until_reboot, (True, False))]
+        choices += [(name, getattr(found, name), (True, False)) for name in ("advisory", "needs_peer", "until_reboot")]
     for name, value, allowed in choices:
         if value not in allowed:
             raise ValueError(f"{name} cannot be {value!r:.60}")
