@@ -24,5 +24,6 @@
   when:
     - >-
       ansible_facts.__rdmakit_plan.network.firewall.at_boot | length == 0
+      or ansible_facts.__rdmakit_plan.network.firewall.commands | length > 0
       or '/etc/systemd/system/rdmakit-firewall.service' in __rdmakit_network_files.paths
     - not __rdmakit_values.image_kernel
