@@ -27,7 +27,7 @@ bench: setup
 	for name in $(BENCHMARKS); do PYTHONPATH=tests "$(BIN)/python" benchmarks/$$name.py || exit; done
 
 unit: .venv/ready
-	"$(BIN)/pytest" -p support.missing_programs -q -rfEs -m "not slow and not integration" tests/unit tests/fabric
+	"$(BIN)/pytest" -p support.missing_programs -n auto -q -rfEs -m "not slow and not integration" tests/unit tests/fabric
 
 captures: .venv/ready
 	"$(BIN)/python" scripts/fetch_captures.py
