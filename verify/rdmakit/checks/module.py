@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from shlex import quote
 
 from ..base.frozen import replace
-from ..knowledge.drivers import DRIVERS
+from ..knowledge.drivers import BY_PCI_DRIVER, DEPENDENT_MODULES, DRIVERS, IPOIB_MODULE, LEGACY_CM_MODULE
 from ..model.facts import Facts, Line, Module
 from ..model.findings import Finding, Status
 from . import labels, remedies
@@ -16,6 +16,7 @@ from .registry import check
 
 # The kernel loads these by itself when a program first asks for them.
 _ON_DEMAND = ("ib_uverbs", "rdma_ucm", "rdma_cm")
+FILE_FLAWS = ("file", "signature", "index")  # module.next_kernel names these, and module.boot the others.
 _WITHOUT = {
     "ib_uverbs": "no program can use any RDMA device",
     "rdma_ucm": "librdmacm cannot open the connection manager's device",
@@ -49,6 +50,8 @@ def loading(facts: Facts, finding: Finding, name: str) -> Finding:
     lines = rf"^\s*blacklist\s+{re.sub('[^0-9A-Za-z]', '[-_]', name)}(\s|$)"
     for file in dict.fromkeys(line.file for line in module.blacklists if line.number):
         commands += [*remedies.keep(file), f"sed -E -i --follow-symlinks 's/{lines}/# &/' {quote(file)}"]
+    if any(flaw.effect != "none" for part in _chain(facts, name) for flaw in part.flaws):
+        return replace(finding, observed="; ".join([finding.observed, *_evidence(facts, name)]))
     commands.append(f"modprobe {quote(name)}")
     on_demand = name in _ON_DEMAND or (_tag(name) == "drivers" and not _is_soft(name))
     lasts = (module.at_boot or on_demand) and all(line.number for line in module.blacklists)
@@ -79,8 +82,8 @@ def obstacle(facts: Facts, name: str) -> Finding | None:
     so = f", so {_WITHOUT[name]}" if name in _WITHOUT else ""
     for part in _chain(facts, name):
         needed = "" if part is module else f", which {name} needs,"
-        if part.overrides:
-            line = part.overrides[0]
+        # An alias takes the place of a name that is asked for, and not of a dependency.
+        for line in (line for line in part.overrides if part is module or line.text.split()[0] != "alias"):
             return Finding(
                 "fail",
                 name,
@@ -89,6 +92,10 @@ def obstacle(facts: Facts, name: str) -> Finding | None:
                 fix=_undo(line, name),
                 obstacle=_as_obstacle(line),
             )
+        for flaw in (flaw for flaw in part.flaws if flaw.effect == "stops"):
+            from . import flaws
+
+            return flaws.finding(flaw, name, kernel or "", so if part is module else f", and {name} needs it{so}")
         if part.damage:
             cause = f"The file of {part.name}{needed} is damaged{so}."
             return Finding(
@@ -137,6 +144,15 @@ def obstacle(facts: Facts, name: str) -> Finding | None:
     return None
 
 
+def starved(facts: Facts, name: str) -> Finding | None:
+    """Return the failure for a driver that is loaded, but cannot get a module that it asks for."""
+    for flaw in facts.module(name).flaws[:1]:
+        from . import flaws
+
+        return flaws.finding(flaw, name, facts.system.kernel or "", f", and {name} needs it to make a device")
+    return None
+
+
 def needed_modules(case: Case) -> dict[str, bool]:
     """Return the modules to look at, each with whether the node fails if it cannot load."""
     needed = {"ib_uverbs": True}
@@ -147,6 +163,52 @@ def needed_modules(case: Case) -> dict[str, bool]:
     return {**needed, **dict.fromkeys((name.replace("-", "_") for name in case.expectation.modules), True)}
 
 
+def is_spare(case: Case, name: str) -> bool:
+    """Tell whether nothing on this node would miss a module, even if the expectation lists it."""
+    return name == "ib_umad" and not _uses_subnet_manager(case)
+
+
+def used_directly(case: Case) -> list[str]:
+    """Return the core, the devices' drivers and the needed modules."""
+    beneath = [name for driver in case.drivers for name in driver.pci_drivers if case.facts.module(name).loaded]
+    names = ("ib_core", *beneath, *(driver.module for driver in case.drivers), *needed_modules(case))
+    return [name for name in dict.fromkeys(names) if name != LEGACY_CM_MODULE]
+
+
+def in_use(case: Case) -> list[str]:
+    """Return those, and the modules that use the RDMA core."""
+    holders = case.facts.next_boot.holders if case.facts.next_boot else ()
+    return [name for name in dict.fromkeys((*used_directly(case), *holders)) if name != LEGACY_CM_MODULE]
+
+
+def vital(case: Case) -> list[str]:
+    """Return the modules in use whose loss would be felt. rdma-core loads several that most nodes leave idle."""
+    busy = case.facts.next_boot.busy if case.facts.next_boot else ()
+    felt = (*used_directly(case), *busy, *DEPENDENT_MODULES, IPOIB_MODULE)
+    return [name for name in in_use(case) if name in felt and not is_spare(case, name)]
+
+
+def failed_to_load(case: Case) -> list[str]:
+    """Return the modules that should be loaded and are not, and software drivers that have made no device."""
+    facts = case.facts
+    names = [name.replace("-", "_") for name in case.expectation.modules]
+    names += [DRIVERS[port.software].module for port in case.expectation.ports if port.software]
+    failed = any(found.result in ("failed", "unlisted", "hung") for found in case.probed.outcomes)
+    names += [name for name in needed_modules(case) if failed or (case.devices and facts.module(name).at_boot)]
+    served = {device.pci for device in facts.devices or ()}
+    for function in facts.pci or ():
+        driver = BY_PCI_DRIVER.get(function.wanted_driver or "")
+        if driver and function.address not in served and (driver.always_rdma or not served):
+            names += [function.wanted_driver or "", driver.module]
+    present = {device.provider for device in facts.devices or ()}
+    idle = [
+        DRIVERS[port.software].module
+        for port in case.expectation.ports
+        if port.software and port.software not in present
+    ]
+    return [name for name in dict.fromkeys(names) if facts.module(name).loaded is False or name in idle]
+
+
 def _uses_subnet_manager(case: Case) -> bool:
     infiniband = any(
         port.link_layer == "InfiniBand" and not device.lacks("subnet_manager") for device, port in case.ports
@@ -154,19 +216,24 @@ def _uses_subnet_manager(case: Case) -> bool:
     return infiniband or case.expectation.subnet_manager
 
 
+def _evidence(facts: Facts, name: str) -> list[str]:
+    """Return what is odd about a module and those beneath it, and the kernel's last words about them."""
+    chain = _chain(facts, name)
+    odd = [f"{flaw.file}: {flaw.seen}" for part in chain for flaw in part.flaws]
+    said = [line.text for line in facts.kernel_log or () if any(part.name in line.text for part in chain)]
+    return [*odd, *said[-2:]]
+
+
 def _unloaded(case: Case, name: str) -> Finding:
     """Judge a module that is not loaded although nothing is seen in its way."""
     so = f", so {_WITHOUT[name]}" if name in _WITHOUT else ""
     users = {"ib_uverbs": ("rc", "uc", "ud"), "rdma_ucm": ("rdma_cm",)}.get(name, ())
     if any(found.probe in users and found.result in ("failed", "unlisted", "hung") for found in case.probed.outcomes):
-        cause = f"{name} did not load when it was asked for{so}."
-        finding = Finding(
-            "fail", name, observed="not loaded", cause=cause, fix="load it; if that fails, dmesg says why"
-        )
-        return loading(case.facts, finding, name)
+        cause = f"{name} did not load when it was asked for{so}. No cause was found in its files or configuration."
+        return Finding("fail", name, observed="; ".join(["not loaded", *_evidence(case.facts, name)]), cause=cause)
     if name in _ON_DEMAND and case.facts.module(name).path:
         return Finding("pass", name, "loads on first use")
-    harmless = name == "ib_umad" and not _uses_subnet_manager(case)
+    harmless = is_spare(case, name)
     finding = Finding(
         "warn" if harmless else "fail", name, observed="not loaded", cause=f"{name} is not loaded{so}.", fix="load it"
     )
@@ -199,6 +266,13 @@ def loadable(case: Case) -> Iterator[Finding]:
 @check("module.boot", spares_jobs=True)
 def boot(case: Case) -> Iterator[Finding]:
     """No configuration keeps a module that is in use from loading after a reboot. It fails with `--before-reboot`."""
+    coming = case.facts.next_boot
+    if case.before_reboot and coming and coming.flaws is not None:
+        from . import flaws
+
+        found = flaws.of_modules(coming, in_use(case), vital(case))
+        yield from flaws.after_reboot((flaw for flaw in found if flaw.kind not in FILE_FLAWS), coming.kernel or "")
+        return
     status: Status = "fail" if case.before_reboot else "warn"
     drivers = [driver.module for driver in case.drivers]
     for name in dict.fromkeys([*needed_modules(case), *drivers]):

@@ -1,4 +1,4 @@
-"""Will the node still have its RDMA modules after a reboot? These run with --before-reboot only."""
+"""Will the node still have RDMA after a reboot? These run with --before-reboot only."""
 
 from __future__ import annotations
 
@@ -6,19 +6,12 @@ from collections.abc import Iterator
 from shlex import quote
 
 from ..base.frozen import replace
-from ..knowledge.drivers import DEPENDENT_MODULES, LEGACY_CM_MODULE
+from ..knowledge.drivers import DEPENDENT_MODULES
 from ..model.findings import Finding
 from .case import Case
-from .module import needed_modules, obstacle
+from .module import FILE_FLAWS, in_use, obstacle, vital
 from .registry import check
 from .stack import removed_vendor_modules
-
-
-def _in_use(case: Case) -> list[str]:
-    beneath = [name for driver in case.drivers for name in driver.pci_drivers if case.facts.module(name).loaded]
-    holders = case.facts.next_boot.holders if case.facts.next_boot else ()
-    names = ("ib_core", *beneath, *(driver.module for driver in case.drivers), *needed_modules(case), *holders)
-    return [name for name in dict.fromkeys(names) if name != LEGACY_CM_MODULE]
 
 
 @check("module.next_kernel", spares_jobs=True)
@@ -36,9 +29,11 @@ def next_kernel(case: Case) -> Iterator[Finding]:
     rebuild = (
         f"dkms autoinstall -k {quote(kernel)}, or install that kernel's package of modules; or keep the running kernel"
     )
-    in_use = _in_use(case)
-    missing = [name for name in in_use if not (then.module(name).path or then.module(name).builtin)]
-    inbox = [name for name in in_use if facts.module(name).out_of_tree and not then.module(name).out_of_tree]
+    used = in_use(case)
+    present = [module.name for module in coming.modules if module.path or module.builtin or module.flaws]
+    beneath = [part for name in used if name in present for part in then.module(name).depends]
+    missing = [name for name in dict.fromkeys((*used, *beneath)) if name not in present]
+    inbox = [name for name in used if facts.module(name).out_of_tree and not then.module(name).out_of_tree]
     if missing:
         cause = f"Kernel {kernel} boots next, and lacks {', '.join(missing)}, which this node uses."
         yield Finding(
@@ -51,13 +46,20 @@ def next_kernel(case: Case) -> Iterator[Finding]:
     elif inbox and not removed_vendor_modules(case):
         cause = f"The vendor's modules were not built for kernel {kernel}, so the node would boot the distribution's."
         yield Finding("fail", kernel, observed=f"only the distribution's {', '.join(inbox)}", cause=cause, fix=rebuild)
+    elif coming.flaws is not None:
+        from . import flaws
+
+        found = [flaw for flaw in flaws.of_modules(coming, used, vital(case)) if flaw.kind in FILE_FLAWS]
+        yield from flaws.after_reboot(found, kernel)
+        if not found:
+            yield Finding("pass", kernel, f"it has {', '.join(used)}")
     else:
         # A line of configuration that is in the way is named by module.boot.
         faults = (
-            obstacle(then, name) for name in in_use if not (then.module(name).overrides or then.module(name).blacklists)
+            obstacle(then, name) for name in used if not (then.module(name).overrides or then.module(name).blacklists)
         )
         fault = next(filter(None, faults), None)
-        yield replace(fault, subject=kernel) if fault else Finding("pass", kernel, f"it has {', '.join(in_use)}")
+        yield replace(fault, subject=kernel) if fault else Finding("pass", kernel, f"it has {', '.join(used)}")
     if removed := removed_vendor_modules(case):
         yield Finding(
             "warn",
@@ -67,7 +69,7 @@ def next_kernel(case: Case) -> Iterator[Finding]:
             fix="if that is meant, renew the initramfs and reboot; then give `rdmakit diff` --accept diff.stack",
         )
     for name in DEPENDENT_MODULES:
-        if name not in in_use and facts.module(name).path and not then.module(name).path:
+        if name not in used and facts.module(name).path and not then.module(name).path:
             yield Finding(
                 "warn",
                 name,
@@ -83,7 +85,7 @@ def symbols(case: Case) -> Iterator[Finding]:
     coming = case.facts.next_boot
     if not case.before_reboot or coming is None or coming.kernel is None:
         return
-    matter = {*_in_use(case), *DEPENDENT_MODULES}
+    matter = {*in_use(case), *DEPENDENT_MODULES}
     found = [symbol for symbol in coming.symbols if symbol.module in matter]
     for symbol in found:
         if symbol.state == "unreadable":
@@ -102,3 +104,30 @@ def symbols(case: Case) -> Iterator[Finding]:
         )
     if not found:
         yield Finding("pass", coming.kernel, "its modules agree on the RDMA symbols")
+
+
+def _of_boot(case: Case, subject: str, *, initramfs: bool) -> Iterator[Finding]:
+    coming = case.facts.next_boot
+    if not case.before_reboot or coming is None or coming.kernel is None:
+        return
+    if coming.flaws is None:
+        yield Finding("skip", subject, "only a live host shows this")
+        return
+    from . import flaws
+
+    found = [flaw for flaw in coming.flaws if (flaw.kind == "initramfs") == initramfs]
+    yield from flaws.after_reboot(found, coming.kernel)
+    if not found:
+        yield Finding("pass", subject, "nothing in the way of the next boot")
+
+
+@check("module.initramfs", spares_jobs=True)
+def initramfs(case: Case) -> Iterator[Finding]:
+    """With `--before-reboot`: the next initramfs is there, and has the same RDMA modules and options as the disk."""
+    return _of_boot(case, "initramfs", initramfs=True)
+
+
+@check("module.bring_up", spares_jobs=True)
+def bring_up(case: Case) -> Iterator[Finding]:
+    """With `--before-reboot`: udev's rules, units, mounts and network files will bring each device up as it is now."""
+    return _of_boot(case, "rules and units", initramfs=False)

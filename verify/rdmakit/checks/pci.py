@@ -11,7 +11,7 @@ from ..model.facts import Device, PciFunction, Port
 from ..model.findings import Finding
 from . import labels, remedies
 from .case import Case
-from .module import loading, obstacle
+from .module import loading, obstacle, starved
 from .registry import check
 from .stack import absent_ports, mismatch, soft_module
 
@@ -112,6 +112,8 @@ def _software(case: Case) -> Iterator[Finding]:
                 fault = replace(fault, commands=(*fault.commands, *adding), until_reboot=True)
             if fault:
                 yield replace(fault, breaks=(labels.ADAPTERS,))
+        elif fault := starved(case.facts, name):
+            yield replace(fault, breaks=(labels.ADAPTERS,))
 
 
 def _places(case: Case) -> Iterator[Finding]:

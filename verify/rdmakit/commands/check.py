@@ -40,7 +40,7 @@ def add_options(parser: ArgumentParser) -> None:
     options.add_sources(viewpoint)
     parser.add_argument("--baseline", metavar="SNAPSHOT", help="judge error counters by their growth since then")
     parser.add_argument(
-        "--before-reboot", action="store_true", help="also judge the modules of the kernel that boots next"
+        "--before-reboot", action="store_true", help="also judge what the next boot will do to RDMA"
     )
     options.add_wait(parser)
     parser.add_argument(

@@ -51,7 +51,8 @@ def _boot_list(tree: Tree) -> set[str]:
     return {canonical(line.text.split()[0]) for line in tree.lines(paths)}
 
 
-def _damage(tree: Tree, path: str) -> str:
+def damage(tree: Tree, path: str) -> str:
+    """Return what a look at its start shows to be wrong with a module's file, or nothing."""
     start = tree.data(path, elf.HEADER_BYTES)
     if start is None:
         return "is missing" if tree.live and not tree.exists(path) else ""
@@ -61,7 +62,7 @@ def _damage(tree: Tree, path: str) -> str:
     return "" if start.startswith(magic) else "is not a kernel module"
 
 
-def _signed(tree: Tree, path: str) -> bool | None:
+def is_signed(tree: Tree, path: str) -> bool | None:
     if path.endswith(".ko"):
         end = tree.data(path, len(_SIGNATURE), -len(_SIGNATURE))
         return None if end is None else end == _SIGNATURE
@@ -117,9 +118,9 @@ def read(
             loaded=is_in,
             builtin=name in builtin,
             path=None if index is None else "".join(paths[:1]),
-            damage=_damage(tree, paths[0]) if paths else "",
+            damage=damage(tree, paths[0]) if paths else "",
             depends=tuple(map(canonical, paths[1:])),
-            signed=_signed(tree, paths[0]) if signatures and paths and "/kernel/" not in paths[0] else None,
+            signed=is_signed(tree, paths[0]) if signatures and paths and "/kernel/" not in paths[0] else None,
             out_of_tree=out_of_tree,
             blacklists=tuple(blacklists.get(name, ())),
             overrides=tuple(overrides.get(name, ())),

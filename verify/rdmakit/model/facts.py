@@ -5,7 +5,7 @@ A list that was read and holds nothing is empty, never `None`. `Facts.problems` 
 Snapshots store these records, so a new field needs a default and no field may be renamed.
 """
 
-from typing import Optional
+from typing import Literal, Optional
 
 from ..base.frozen import field, frozen, replace
 from ..knowledge.drivers import DRIVERS, IWARP_LACKS
@@ -47,6 +47,21 @@ class Line:
     text: str  # What the line says.
 
 
+FlawEffect = Literal["stops", "may-stop", "none"]
+
+
+@frozen
+class Flaw:
+    """Something in the way of a module, or of what the next boot must do."""
+
+    subject: str  # The module, unit, device, node or interface that it bears on.
+    kind: str  # What sort of thing is wrong, such as option, file, index, unit or network.
+    file: str  # The file at fault, or the unit if it has none.
+    seen: str  # What is wrong, as words that follow the line or, without one, the file's name.
+    effect: FlawEffect = "stops"  # What it does to its subject. `may-stop` cannot be told beforehand.
+    line: Optional[Line] = None  # The line at fault.
+
+
 @frozen
 class Module:
     """A kernel module."""
@@ -62,6 +77,7 @@ class Module:
     blacklists: tuple[Line, ...] = ()  # The lines that blacklist it.
     overrides: tuple[Line, ...] = ()  # `install` and `alias` lines, and the like, that keep it from loading.
     at_boot: bool = False  # It is listed to be loaded at boot.
+    flaws: tuple[Flaw, ...] = ()  # Read only for a needed module that is not loaded, and for the next boot.
 
     @property
     def origin(self) -> str:
@@ -382,6 +398,7 @@ class Limits:
     inherited: Optional[int] = None  # What a login gets if no rule names it.
     own: Optional[int] = None  # The limit of the process that read the facts.
     exempt: bool = False  # This process has CAP_IPC_LOCK.
+    shaped: bool = False  # A profile or PAM may give all logins a limit or variable that bears on RDMA.
     slurm: Optional[tuple[Line, ...]] = None  # slurm.conf's lines on propagating limits. None without that file.
 
 
@@ -472,6 +489,9 @@ class NextBoot:
     holders: tuple[str, ...] = ()  # The modules that use the RDMA core now.
     symbols: tuple[Symbol, ...] = ()  # What the `holders` need from that kernel's RDMA core, and do not get.
     vendor_packages: Optional[tuple[str, ...]] = None  # What DKMS builds, and `openibd` if that is installed.
+    flaws: Optional[tuple[Flaw, ...]] = None  # Those of the initramfs, rules and units. Null unless the host was read.
+    busy: tuple[str, ...] = ()  # The `holders` that something uses in turn, such as a mount.
+    checksum_modules: tuple[str, ...] = ()  # A software driver needs one of these.
 
 
 @frozen

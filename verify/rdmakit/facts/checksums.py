@@ -1,0 +1,36 @@
+"""Whether files are as their packages shipped them. `dpkg --verify` and `rpm -V` would read every file of a kernel."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+from .tree import Tree
+
+_DPKG = "/var/lib/dpkg/info"
+_ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
+_LARGEST = 256 << 20
+
+
+def _plain(path: str) -> str:
+    """With a merged /usr, a package may name a file either way."""
+    return "/" + path.lstrip("/").removeprefix("usr/")
+
+
+def shipped(tree: Tree, package: str, paths: Sequence[str]) -> dict[str, str]:
+    """Return digests by path: of dpkg's packages with `package` in their names, or of the RPMs that own `paths`."""
+    lists = [name for name in tree.unsorted(_DPKG) if package in name and name.endswith(".md5sums")]
+    text = "\n".join(tree.text(f"{_DPKG}/{name}", 32 << 20) or "" for name in lists if "headers" not in name)
+    if not lists and paths and tree.has_program("rpm"):
+        text = tree.run(["rpm", "-qf", "--qf", r"[%{FILEDIGESTS}  %{FILENAMES}\n]", *paths], 10)[1]
+    return {_plain(path): digest for digest, path in re.findall(r"(?m)^([0-9a-f]{32,})  (.+)$", text)}
+
+
+def differs(tree: Tree, path: str, digests: dict[str, str]) -> bool | None:
+    """Tell whether a file has changed. None if no package has it, or it cannot be read."""
+    digest = digests.get(_plain(path), "")
+    data = tree.data(path, _LARGEST) if len(digest) in _ALGORITHMS else None
+    if data is None:
+        return None
+    return hashlib.new(_ALGORITHMS[len(digest)], data, usedforsecurity=False).hexdigest() != digest
