@@ -4,9 +4,11 @@ export PATH := $(BIN):$(PATH)
 
 SIMULATOR := ibsim-utils infiniband-diags libopensm9 libosmcomp5 libosmvendor5 libwrap0
 CROSS_COMPILER := $(if $(filter aarch64,$(shell uname -m)),gcc-x86-64-linux-gnu libc6-dev-amd64-cross,gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+SEED ?= 1
+CASES ?= 300
 BENCHMARKS := startup passive report fabric check playbook mesh
 
-.PHONY: demo test test-all bench lint unit captures dist docs setup
+.PHONY: demo test test-all fault-campaign bench lint unit captures dist docs setup
 # `setup` installs python3-venv, so it must end before anything makes the venv.
 .NOTPARALLEL:
 
@@ -21,6 +23,10 @@ test-all: setup lint
 	scripts/install-debian-packages chromium cmake createrepo-c cython3 dnf gcc gpg gpg-agent libc6-dev \
 		libnl-3-dev libnl-route-3-dev libudev-dev make pkg-config python3-dev $(CROSS_COMPILER) $(SIMULATOR)
 	"$(BIN)/pytest" -p support.resume --durations=10
+
+# It goes on where a run with the same seed and the same verifier stopped.
+fault-campaign: setup
+	PYTHONPATH=tests "$(BIN)/python" -m campaign --seed "$(SEED)" --cases $(CASES) $(if $(RELEASE),--release $(RELEASE))
 
 bench: setup
 	scripts/install-debian-packages time $(SIMULATOR)

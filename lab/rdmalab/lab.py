@@ -24,6 +24,7 @@ from .state import State
 _BOOT_SECONDS_FOR_EACH_NODE = 300
 _SNAPSHOT = "saved"
 _HUB = "hub"
+_HOLDS = "holds"
 
 
 class Lab:
@@ -84,6 +85,7 @@ class Lab:
         for leftover in (draft, old):
             shutil.rmtree(leftover, ignore_errors=True)
         draft.mkdir(parents=True)
+        (self._running / _HOLDS).unlink(missing_ok=True)
         with step(f"saving the lab as {name}"), ExitStack() as resume:
             self.ssh.disconnect()
             for node in nodes:
@@ -96,7 +98,25 @@ class Lab:
             if target.exists():
                 target.rename(old)
             draft.rename(target)
+            self._note_snapshot(target)
         shutil.rmtree(old, ignore_errors=True)
+
+    def _note_snapshot(self, source: Path) -> None:
+        """Record which saved state the running disks hold as their snapshot."""
+        (self._running / _HOLDS).write_text(_version(source))
+
+    def _rewind(self, source: Path) -> State | None:
+        """Take running nodes back to the snapshot in their disks, if it is that state's. It saves copying them."""
+        running, note = self.current(), self._running / _HOLDS
+        if running is None or not note.exists() or note.read_text() != _version(source):
+            return None
+        if not all(process.alive for process in running.processes.values()):
+            return None
+        self.ssh.disconnect()
+        for command in ("stop", f"loadvm {_SNAPSHOT}", "cont"):
+            for node in running.layout.names:
+                qemu.monitor(self._monitor(node), command)
+        return running
 
     def restore(self, name: str) -> None:
         """Replace whatever runs with a saved state."""
@@ -107,12 +127,15 @@ class Lab:
         for folder in (saved.image.base, saved.image.packages):
             if not folder.exists():
                 raise LabError(f"{name} was saved on top of {folder}, which is gone: start anew with `rdmalab up`")
-        self.down()
-        self._clear()
-        for node in saved.layout.names:
-            _copy_node(node, source, self._running)
         with self._down_on_failure():
-            started = self._start(saved, ["-loadvm", _SNAPSHOT])
+            started = self._rewind(source)
+            if started is None:
+                self.down()
+                self._clear()
+                for node in saved.layout.names:
+                    _copy_node(node, source, self._running)
+                started = self._start(saved, ["-loadvm", _SNAPSHOT])
+                self._note_snapshot(source)
             self._wait(started, f"restoring {name}", "date -s @{now}")
 
     def down(self) -> None:
@@ -211,6 +234,10 @@ class Lab:
                         raise qemu.failure(f"{node} did not answer on SSH within {limit} s", *logs)
                     progress.note(f"{node}: {said[-1] if said else 'starting'}")
                 time.sleep(0.3)
+
+
+def _version(saved: Path) -> str:
+    return f"{saved.name} {saved.stat().st_mtime_ns}"
 
 
 def _copy_node(node: str, source: Path, target: Path) -> None:

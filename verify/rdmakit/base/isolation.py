@@ -39,6 +39,7 @@ class JobResult(Generic[Item]):
     def __init__(self, items: Iterable[Item] = (), problem: str = "", *, late: bool = False) -> None:
         self.items, self.problem = list(items), problem
         self.late = late  # The whole run's time was up, which is no evidence against the job.
+        self.silent = False  # It was ended for its silence.
 
 
 def stay_in_this_group() -> None:
@@ -199,7 +200,7 @@ def as_they_end(
                     yield names[pipe], child.result
             for pipe, child in list(running.items()):
                 if time.monotonic() - child.heard > patience(child) and pipe not in dict(poller.poll(0)):
-                    child.result.problem = f"hung for {patience(child):.0f} s"
+                    child.result.problem, child.result.silent = f"hung for {patience(child):.0f} s", True
                     running.pop(pipe).kill()
     finally:
         for child in running.values():

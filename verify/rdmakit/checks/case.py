@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..base.frozen import field, frozen, replace
 from ..knowledge.drivers import DRIVERS, Driver
@@ -15,6 +16,9 @@ from ..model.workload import Workload
 from . import namespaces, purpose, signs, spare_devices
 from .listed import Listed, resolve
 from .purpose import Purpose
+
+if TYPE_CHECKING:  # A healthy check does not import it.
+    from ..model.inquiry import Inquiry
 
 
 @frozen
@@ -34,6 +38,8 @@ class Case:
     measured: tuple[Workload, ...] = ()  # The workloads that get a case of their own.
     today: str = field(default_factory=lambda: now()[:10])
     before_reboot: bool = False
+    inquiry: Inquiry | None = None  # What was found out about this identity's failures.
+    any_login: Inquiry | None = None  # The same of a login that nothing singles out, if one was tried.
     own_expectation: bool = False  # It is the node's own file, not one that the caller named.
 
     @property

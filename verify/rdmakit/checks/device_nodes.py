@@ -7,7 +7,7 @@ from shlex import quote
 
 from ..base.frozen import replace
 from ..model.facts import Device, DeviceNode
-from ..model.findings import Finding
+from ..model.findings import UNCONFIRMED, Finding
 from . import labels, remedies
 from .case import Case
 from .module import where
@@ -58,12 +58,16 @@ def _private_nodes(case: Case) -> list[DeviceNode]:
 
 def _remaking(case: Case, node: DeviceNode, mode: str) -> tuple[str, ...]:
     """Make a node with the access that the site means it to have: by udev's rules, or else as its siblings have it."""
-    path, commands = quote(node.path), [f"mkdir -p -m 755 {_FOLDER}"]
+    path, (mkdir, move) = quote(node.path), remedies.set_aside(_FOLDER)
+    in_its_place = f"[ -d {_FOLDER} ] || [ ! -e {_FOLDER} ] || {{ {mkdir} && {move}; }}"
+    commands = [f"{{ {in_its_place}; }} && mkdir -p -m 755 {_FOLDER}"]
     if node.found == "not a device":
         mkdir, move = remedies.set_aside(node.path)
         commands += [mkdir, f"[ -c {path} ] || {{ {move}; }}"]
     elif node.found != "missing":
         commands.append(f"rm -f {path}")
+    else:
+        commands.append(f"[ -e {path} ] || rm -f {path}")  # A link that leads nowhere.
     siblings = _shared_nodes(case) if mode == _SHARED_MODE else _private_nodes(case)
     like = next((one for one in siblings if one.found == one.number and (one.owner or one.group)), None)
     access = [f"udevadm trigger --action=add --name-match={path}", "udevadm settle"]
@@ -133,6 +137,8 @@ def _policy(node: DeviceNode) -> str:
 
 def _closed(subject: str, node: DeviceNode, whom: str) -> Finding:
     observed = f"{node.path} has mode {node.mode:04o} and group {node.group}; {whom} gets EACCES"
+    if node.mode & 0o666 == 0o666:
+        return Finding("fail", subject, observed=observed, cause=f"Its mode lets everyone in. {UNCONFIRMED}")
     if policy := _policy(node):
         cause = f"The site keeps {node.path} to some users, by {policy}."
         return Finding(

@@ -33,6 +33,14 @@ def _require_known_labels(check: str, finding: Finding) -> None:
             raise RegistryError(f"the check {check} uses {label!r}, which is no label of checks/labels.py")
 
 
+def _explained(case: Case, finding: Finding) -> Finding:
+    if case.inquiry is None:
+        return finding
+    from .causes import explained
+
+    return explained(case, finding)
+
+
 def _answers(case: Case) -> Iterator[Finding]:
     workload = str(case.workload or "")
     for check in in_order():
@@ -41,7 +49,7 @@ def _answers(case: Case) -> Iterator[Finding]:
         for finding in check.run(case):
             _require_known_labels(check.name, finding)
             if not _is_noise(case, check.name, finding):
-                yield effects.with_effect(case, replace(finding, check=check.name, workload=workload))
+                yield effects.with_effect(case, _explained(case, replace(finding, check=check.name, workload=workload)))
 
 
 def _without_advice(finding: Finding) -> Finding:
@@ -62,7 +70,7 @@ def _is_spare(case: Case, name: str) -> bool:
     return name in case.purposes and not case.counts(name)
 
 
-def _excused(case: Case, finding: Finding) -> Finding:
+def excused(case: Case, finding: Finding) -> Finding:
     """Turn a failure into a warning if it is about a port that is not meant for RDMA, or is waived.
 
     Damaged data is no port's own affair: jobs may pick that port, and the cause may be the node's memory.
@@ -115,7 +123,7 @@ def _reason(case: Case, answers: Iterable[Finding], broken: Broken) -> list[Find
                 if spare and finding.layer != "provider" and label.of != finding.owner:
                     continue
                 broken[label] = tuple(dict.fromkeys((*broken.get(label, ()), *roots)))
-        findings.append(_excused(case, finding))
+        findings.append(excused(case, finding))
     return effects.with_consequences(findings)
 
 

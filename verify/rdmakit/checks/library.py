@@ -67,7 +67,7 @@ def _shadowed(library: Library, harm: str) -> Finding:
             cause=cause,
             fix=f"take it out of {library.forced_by}",
         )
-    finding = Finding("fail", library.name, observed=f"the loader picks {picked}: {harm}", cause=cause)
+    finding = Finding("fail", library.name, observed=f"the loader picks {picked}: {harm}", cause=cause, obstacle=picked)
     if not picked.startswith("/usr/"):  # It may be an application's own.
         return replace(finding, fix=f"take {folder_of(picked)} out of the loader's path, and run ldconfig")
     return replace(
@@ -155,6 +155,7 @@ def _library(case: Case, userspace: Userspace, library: Library) -> Finding:
             repair_tag="userspace",
             files=(picked.path,),
             parts=(name,),
+            sure=bool(picked.damage),
         )
         return remedies.from_package(case, finding, name)
     if len(library.copies) > 1 and folder_of(picked.path) not in (userspace.system_folder, home):

@@ -9,7 +9,7 @@ from shlex import quote
 from ..base.frozen import replace
 from ..knowledge.starters import STARTERS
 from ..model.facts import SERVICE_MEMLOCK_KIB, UNLIMITED, Account, LimitRule, Line, Unit, is_below
-from ..model.findings import Finding
+from ..model.findings import UNCONFIRMED, Finding
 from ..model.workload import Workload
 from . import labels
 from .case import Case
@@ -91,9 +91,20 @@ def _login(case: Case, subject: str, account: Account, needed: int, measured: in
         return _of_logins(case, Finding("unknown", subject, "the limits for logins cannot be read", advisory=not asked))
     if not is_below(kib, needed):
         return Finding("pass", subject, f"memlock is {amount(kib)}")
+    inquiry = case.inquiry if case.workload else case.any_login
+    if inquiry and inquiry.memlock_by_profile and inquiry.memlock_origin and inquiry.memlock == kib:
+        source = f", by {where(inquiry.memlock_origin)}"  # It runs after pam_limits, so no line there mends it.
+        return _of_logins(case, _too_low(subject, kib, needed, source, "take that command out of the shell's profile"))
     if limits.pam_applies is False:
         fix = "add `session required pam_limits.so` to /etc/pam.d/sshd, and try a login before you close this one"
         return _of_logins(case, _too_low(subject, kib, needed, ", as /etc/pam.d/sshd does not use pam_limits", fix))
+    if measured is not None and measured != login_limit(limits, account):
+        cause = "limits.conf does not explain it."
+        origin = inquiry.memlock_origin if inquiry else None
+        finding = _too_low(subject, kib, needed, f", by {where(origin)}" if origin else "", "raise it there")
+        if origin is None:
+            finding = replace(finding, cause=f"{finding.cause} {cause} {UNCONFIRMED}", fix="")
+        return _of_logins(case, finding)
     # A cap for a user or a group is the site's policy. It is lifted for one user, and by `site` only if expected.
     rules = limits.rules or ()
     cap = governing_rule((*rules, _FOR_ALL), account)
@@ -135,6 +146,8 @@ def _unit(case: Case, unit: Unit, measured: int | None = None, *, exempt: bool =
         return Finding("unknown", subject, f"its limit cannot be read: {unit.problem}")
     folder, setting = f"/etc/systemd/system/{unit.name}.d", "LimitMEMLOCK=infinity"
     source = " (LimitMEMLOCK; limits.conf does not apply to units)"
+    if case.inquiry and case.unit and case.inquiry.memlock_origin:
+        source = f", by {where(case.inquiry.memlock_origin)}"
     fix = f"set {setting} in a drop-in; jobs that run already keep their limit"
     commands = [
         f"mkdir -p {quote(folder)}",
@@ -178,7 +191,9 @@ def _measured(case: Case) -> Finding:
         fix = (
             "raise it where this process was started: limits.conf, LimitMEMLOCK=, or a container's --ulimit memlock=-1"
         )
-        finding = _of_logins(case, _too_low("this process", limits.own, _needed(case, listed=False), "", fix))
+        origin = case.inquiry.memlock_origin if case.inquiry else None
+        source = f", by {where(origin)}" if origin else ""
+        finding = _of_logins(case, _too_low("this process", limits.own, _needed(case, listed=False), source, fix))
     else:
         return Finding(
             "unknown" if limits.own is None else "pass",
@@ -190,10 +205,11 @@ def _measured(case: Case) -> Finding:
 
 
 def _any_login(case: Case) -> Iterator[Finding]:
-    finding = _login(case, "login", ANYONE, _needed(case, listed=True))
+    seen = case.any_login.memlock if case.any_login and case.any_login.memlock_by_profile else None
+    finding = _login(case, "login", ANYONE, _needed(case, listed=True), seen)
     rules = case.facts.limits.rules or ()
     rule = governing_rule(rules, ANYONE, case.facts.limits.inherited)
-    lowered = rule is not None and is_below(rule.kib, SERVICE_MEMLOCK_KIB)
+    lowered = seen is not None or (rule is not None and is_below(rule.kib, SERVICE_MEMLOCK_KIB))
     # Where jobs come from a daemon, the system's default for logins may well be all that a site wants.
     elsewhere = _starters_have_enough(case) or any(not is_started_by_hand(case, unit) for unit in job_starters(case))
     if finding.status == "fail" and elsewhere and not (lowered or case.expectation.min_memlock_kib):
@@ -249,6 +265,17 @@ def memlock(case: Case) -> Iterator[Finding]:
     for name in (*case.expectation.users, *case.expectation.units):
         if not {name, f"{name}.service"} & read:
             yield Finding("unknown", name, "its limit was not recorded", effect="spares-jobs")
+
+
+@check("limits.login", spares_jobs=True)
+def login(case: Case) -> Iterator[Finding]:
+    """At level `full`: no variable or limit that every login gets keeps RDMA programs from working."""
+    if case.any_login and case.any_login.causes:
+        from .causes import with_causes
+
+        failed = next(outcome for outcome in case.any_login.again if outcome.result != "ok")
+        finding = Finding("fail", "login", f"on {failed.port}, after a login: {failed.detail}")
+        yield with_causes(case, finding, case.any_login)
 
 
 @check("limits.slurm")

@@ -7,7 +7,8 @@ from shlex import quote
 
 from ..base.frozen import replace
 from ..knowledge.drivers import IPOIB_MODULE
-from ..knowledge.verbs import FULL_MEMBER
+from ..knowledge.verbs import FULL_MEMBER, LEAST_ROCE_MTU
+from ..model.addressing import is_roce
 from ..model.facts import Device, Netdev, Port
 from ..model.findings import Finding, Label
 from . import interfaces, labels, remedies
@@ -212,9 +213,28 @@ def _port_mtus(case: Case) -> Iterator[Finding]:
             yield _about(port, finding)
 
 
+def _too_small_for_roce(case: Case) -> Iterator[Finding]:
+    for device, port in case.ports:
+        netdev = netdev_of(case, port)
+        if not is_roce(device, port) or netdev is None or not 0 < (netdev.mtu or 0) < LEAST_ROCE_MTU:
+            continue
+        cause = f"The MTU of {netdev.name} is too small for RoCE, whose smallest packet needs {LEAST_ROCE_MTU}."
+        finding = Finding("fail", port.name, f"{netdev.name} has MTU {netdev.mtu}", cause=cause, fix="raise the MTU")
+        if case.wanted(port).mtu or case.is_managed(netdev.name):
+            finding = remedies.for_interface(case, finding, netdev.name)
+        elif netdev.addresses:  # Below 68, an interface loses its addresses too.
+            finding = replace(finding, commands=(f"ip link set dev {quote(netdev.name)} mtu 1500",), until_reboot=True)
+        breaks = (labels.mtu(netdev.name), labels.cm_traffic(port.name), labels.traffic(port.name))
+        yield replace(finding, breaks=breaks, owner=port.name)
+
+
 @check("port.mtu", awaited=True)
 def mtu(case: Case) -> Iterator[Finding]:
-    """Each interface has the expected MTU and IPoIB mode. The InfiniBand port's own MTU is another thing."""
+    """Each interface has the expected MTU and IPoIB mode, and RoCE's packets fit into it.
+
+    The InfiniBand port's own MTU is another thing.
+    """
+    yield from _too_small_for_roce(case)
     yield from interfaces.modes(case)
     yield from _port_mtus(case)
     yield from interfaces.mtus(case)

@@ -30,7 +30,7 @@ def _unlisted(case: Case, device: Device, build: VerbsBuild, provider: Provider)
     observed = f"no file in {build.config_folder} has the line `driver {name}`"
     for line in (*build.bad_lines, *build.stale_lines):
         if line.file == path:
-            observed += f"; {path} says {line.text!r}"
+            observed += f"; {path} says {line.text!r} in line {line.number}"
     commands: tuple[str, ...] = ()
     for stray in case.userspace.strays:
         if stray.home == path:
@@ -40,7 +40,17 @@ def _unlisted(case: Case, device: Device, build: VerbsBuild, provider: Provider)
         f"{name}.driver is missing or wrong, "
         f"so libibverbs never loads the {name} provider and cannot see {device.name}."
     )
-    commands += (*remedies.keep(path), f"echo {quote(f'driver {name}')} | install -D -m 644 /dev/stdin {quote(path)}")
+    # Something else may be in the place of the folder or of the file, such as a link that leads nowhere.
+    folder, (mkdir, move_folder), (_, move) = (
+        quote(build.config_folder),
+        remedies.set_aside(build.config_folder),
+        remedies.set_aside(path),
+    )
+    commands = (mkdir, f"[ -d {folder} ] || {{ {move_folder}; }}", *commands, *remedies.keep(path))
+    commands += (
+        f"[ ! -d {quote(path)} ] || {{ {move}; }}",
+        f"echo {quote(f'driver {name}')} | install -D -m 644 /dev/stdin {quote(path)}",
+    )
     return Finding(
         "fail",
         device.name,
@@ -89,6 +99,7 @@ def _plugin(case: Case, device: Device, build: VerbsBuild, provider: Provider) -
             repair_tag="userspace",
             files=(plugin.path if plugin else build.library,),  # It is libibverbs that looks where none is.
             parts=("providers",),
+            sure=plugin is None or bool(plugin.damage),
         )
         return remedies.from_package(case, finding, "providers", maybe_absent=plugin is None)
 

@@ -6,6 +6,7 @@ A list may be run twice, and before or after that of any other finding. What the
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname
 from shlex import quote
@@ -24,7 +25,7 @@ from .case import Case
 def keep(path: str) -> tuple[str, ...]:
     """Copy a file, or what a link leads to, into the quarantine if it is there. An earlier copy stays too."""
     folder = quote(KEPT_BY_HAND + dirname(path))
-    return f"mkdir -p {folder}", f"[ ! -e {quote(path)} ] || cp -pL --backup=numbered {quote(path)} {folder}"
+    return f"mkdir -p {folder}", f"[ ! -f {quote(path)} ] || cp -pL --backup=numbered {quote(path)} {folder}"
 
 
 def _if_local(folder: str, command: str) -> str:
@@ -55,6 +56,26 @@ def _has_vendors_libraries(facts: Facts) -> bool:
     return bool(vendor.path or vendor.loaded) and not fnmatchcase(version, DISTRIBUTIONS_VERSION)
 
 
+def _names(case: Case) -> Mapping[str, str]:
+    """A vendor builds rdma-core's own packaging, which has none of the names of a distribution's single releases."""
+    system = case.facts.system
+    family = family_of(system.os_ids)
+    if family and _has_vendors_libraries(case.facts):
+        return family.packages
+    return package_names(system.os_ids, system.os_version)
+
+
+def packages(case: Case, finding: Finding) -> set[str]:
+    """Return the packages that a finding would have installed again."""
+    return {_names(case)[part] for part in finding.parts}
+
+
+def reinstall(case: Case, package: str) -> tuple[str, ...]:
+    """Unpack the installed version of any package again."""
+    family = family_of(case.facts.system.os_ids)
+    return (*family.refresh, family.reinstall.format(package=quote(package))) if family else ()
+
+
 def from_package(case: Case, finding: Finding, part: str, *, maybe_absent: bool = False) -> Finding:
     """Return a finding with the advice and the commands that restore a part of the stack, at its installed version.
 
@@ -62,10 +83,7 @@ def from_package(case: Case, finding: Finding, part: str, *, maybe_absent: bool 
     """
     if folder := case.expectation.library_folder:  # No line could build it as it was built.
         return replace(finding, fix=f"install the build of rdma-core in {folder} again, and run ldconfig", commands=())
-    system, vendors = case.facts.system, _has_vendors_libraries(case.facts)
-    family = family_of(system.os_ids)
-    # A vendor builds rdma-core's own packaging, which has none of the names of a distribution's single releases.
-    names = family.packages if family and vendors else package_names(system.os_ids, system.os_version)
+    vendors, family, names = _has_vendors_libraries(case.facts), family_of(case.facts.system.os_ids), _names(case)
     if family is None or not names[part]:
         return replace(finding, fix="reinstall the distribution's packages of rdma-core", commands=())
     package = names[part]

@@ -11,7 +11,7 @@ from ..base.frozen import replace
 from ..knowledge.drivers import DRIVERS
 from ..model import matrix
 from ..model.facts import Device, Port
-from ..model.findings import Finding, Label
+from ..model.findings import UNCONFIRMED, Finding, Label
 from ..model.probes import Outcome
 from . import labels, loopback_limits
 from .case import Case
@@ -137,24 +137,15 @@ def proven(case: Case) -> set[Label]:
     return working
 
 
-def diagnosis(outcome: Outcome) -> tuple[str, str]:
-    """Return the likely cause of a failed probe that no lower layer explains, and what to type."""
-    log = "dmesg | rdmakit explain -"
+def _meaning(outcome: Outcome) -> str:
+    """Return what a failed probe shows by itself, where nothing explains it."""
     if outcome.result == "hung":
-        return "The driver or its provider hung or crashed.", log
-    if outcome.failure == "damage":
-        return matrix.SYMPTOMS[matrix.DAMAGED]
+        return "The driver or its provider hung or crashed."
     if outcome.errno == errno.ENOMEM:
-        return (
-            "Memory could not be pinned: the memlock limit is too low, or the node is out of memory.",
-            "ulimit -l; free -m",
-        )
+        return "The kernel refused memory."
     if outcome.failure == "no-echo":
-        return (
-            "Multicast is dropped, as by a firewall rule for 224.0.0.0/4. Some adapters just do not loop it back.",
-            "nft list ruleset",
-        )
-    return _MEANINGS.get(outcome.status or 0, "The device is up and its libraries load, but this does not work."), log
+        return "Multicast is dropped, as by a firewall rule for 224.0.0.0/4. Some adapters just do not loop it back."
+    return _MEANINGS.get(outcome.status or 0, "")
 
 
 def _without_rdma(device: Device, outcome: Outcome) -> bool:
@@ -190,10 +181,10 @@ def _finding(case: Case, device: Device, port: Port, outcome: Outcome | None) ->
             cause="A probe is slow, or hangs.",
             fix="raise --timeout",
         )
-    cause, fix = diagnosis(outcome)
-    failure = Finding("fail", port.name, observed=outcome.detail, cause=cause, fix=fix)
+    failure = Finding("fail", port.name, observed=outcome.detail, cause=f"{_meaning(outcome)} {UNCONFIRMED}".strip())
     if outcome.failure == "damage":
-        return replace(failure, effect="damages-data")
+        cause, fix = matrix.SYMPTOMS[matrix.DAMAGED]
+        return replace(failure, cause=cause, fix=fix, effect="damages-data")
     if _without_rdma(device, outcome):
         return replace(failure, cause="The device takes raw packets, and no RDMA.", fix="expect another port")
     if outcome.failure == "join-refused" and port.link_layer == "InfiniBand":

@@ -39,9 +39,7 @@ def add_options(parser: ArgumentParser) -> None:
     viewpoint.add_argument("--unit", metavar="UNIT", help="test with this systemd unit's limits, user and sandbox")
     options.add_sources(viewpoint)
     parser.add_argument("--baseline", metavar="SNAPSHOT", help="judge error counters by their growth since then")
-    parser.add_argument(
-        "--before-reboot", action="store_true", help="also judge what the next boot will do to RDMA"
-    )
+    parser.add_argument("--before-reboot", action="store_true", help="also judge what the next boot will do to RDMA")
     options.add_wait(parser)
     parser.add_argument(
         "--timeout", type=options.seconds, metavar="S", help=f"answer within this time ({_default_timeouts()})"

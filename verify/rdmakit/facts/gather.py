@@ -33,7 +33,7 @@ from .tree import READ_SECONDS, Tree
 Section = tuple[str, Any]
 
 
-def _host(tree: Tree, expectation: Expectation) -> Iterator[Section]:
+def _host(tree: Tree, expectation: Expectation, brief: bool) -> Iterator[Section]:
     found = system.read(tree)
     yield "system", found
     yield (
@@ -41,7 +41,7 @@ def _host(tree: Tree, expectation: Expectation) -> Iterator[Section]:
         modules.read(tree, found.kernel, {*KNOWN_MODULES, *expectation.modules}, signatures=bool(found.secure_boot)),
     )
     yield "modules_locked", tree.value("/proc/sys/kernel/modules_disabled") == "1"
-    yield "limits", limits.read(tree)
+    yield "limits", limits.read(tree, brief=brief)
     yield "cm_node", device_nodes.of_connection_manager(tree)
 
 
@@ -103,7 +103,7 @@ def gather(
     if names is None and tree.live and tree.exists("/sys/class"):
         names = []
     jobs: dict[str, Callable[[], Iterable[Section]]] = {
-        "the system": partial(_host, tree, expectation),
+        "the system": partial(_host, tree, expectation, brief),
         "the network and the PCI bus": partial(_buses, tree),
         "the services": partial(_services, tree, expectation, providers),
         "the libraries": partial(_userspace, tree, names or [], providers),

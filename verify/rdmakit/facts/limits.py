@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from ..knowledge.distros import family_of, system_key
+from ..knowledge.processes import RDMA_VARIABLES, RESOURCES
 from ..model.facts import SERVICE_MEMLOCK_KIB, UNLIMITED, Account, LimitRule, Limits, Line, is_below
 from .system import os_release
 from .tree import Tree
@@ -29,12 +30,15 @@ def _rules(tree: Tree) -> Iterator[LimitRule]:
             yield LimitRule(domain, kind.lower(), kib, line)
 
 
-def _pam_limits_lines(tree: Tree, service: str, depth: int = 0) -> Iterator[str]:
+def pam_stack(tree: Tree, service: str, kind: str = "", depth: int = 0) -> Iterator[str]:
+    """Yield a service's PAM lines, with those that it includes. An `include` takes only the lines of its own kind."""
     for line in tree.lines([f"/etc/pam.d/{service}"] if depth < 8 else []):
-        included = re.match(r"\s*(?:@include|-?session\s+(?:include|substack))\s+(\S+)", line.text)
-        if included:
-            yield from _pam_limits_lines(tree, included[1], depth + 1)
-        elif "pam_limits.so" in line.text:
+        first, second, third = [*line.text.partition("#")[0].split(), "", "", ""][:3]
+        if first == "@include":
+            yield from pam_stack(tree, second, kind, depth + 1)
+        elif kind in ("", first.lstrip("-")) and second in ("include", "substack"):
+            yield from pam_stack(tree, third, first.lstrip("-"), depth + 1)
+        elif kind in ("", first.lstrip("-")):
             yield line.text.partition("#")[0]
 
 
@@ -62,6 +66,12 @@ def soft_limit(tree: Tree, process: str) -> int | None:
     return size if size in (None, UNLIMITED) else (size or 0) // 1024
 
 
+def sshd(tree: Tree) -> int | None:
+    """Return the ID of the sshd that takes logins, if one runs."""
+    pid = tree.number("/run/sshd.pid")
+    return pid if tree.value(f"/proc/{pid}/comm") == "sshd" else None
+
+
 def _inherited(tree: Tree, pam_lines: list[str]) -> int | None:
     """Return the limit of a login that no rule names: sshd's own or, with pam_limits' `set_all`, that of process 1.
 
@@ -72,8 +82,7 @@ def _inherited(tree: Tree, pam_lines: list[str]) -> int | None:
     always = family is not None and system_key(ids, version) in family.pam_sets_all
     if always or any("set_all" in line.split() for line in pam_lines):
         return of_init
-    pid = tree.number("/run/sshd.pid")
-    if tree.value(f"/proc/{pid}/comm") == "sshd":
+    if pid := sshd(tree):
         return soft_limit(tree, str(pid))
     return of_init if of_init is None or is_below(of_init, SERVICE_MEMLOCK_KIB) else SERVICE_MEMLOCK_KIB
 
@@ -96,17 +105,32 @@ def account(name: str) -> Account:
     return Account(name, entry.pw_uid, groups)
 
 
-def read(tree: Tree) -> Limits:
-    """Read the limits."""
+def _shape_logins(tree: Tree) -> bool:
+    from . import origins
+
+    others = "|".join(name for name in RESOURCES if name != "memlock")
+    telling = re.compile(rf"\bulimit\b|\b(?:{'|'.join(RDMA_VARIABLES)})|^\s*\*\s+\S+\s+(?:{others})\s")
+    for line in tree.lines([*origins.profiles(tree), *origins.pam_files(tree), *origins.sshd_files(tree)]):
+        reads_more = line.file.startswith("/etc/profile.d/") and re.search(
+            r"(?:^|[\s;])(?:\.|source|module) ", line.text
+        )
+        if reads_more or telling.search(line.text):
+            return True
+    return False
+
+
+def read(tree: Tree, *, brief: bool = False) -> Limits:
+    """Read the limits. With `brief`, the shells' profiles are left out."""
     capabilities = re.search(r"CapEff:\s*([0-9a-f]+)", tree.text("/proc/self/status") or "") if tree.live else None
     # Inside a user namespace the capability is there, but the kernel does not honour it.
     privileged = (tree.text("/proc/self/uid_map") or "0 0 4294967295").split() == ["0", "0", "4294967295"]
-    pam_lines = list(_pam_limits_lines(tree, "sshd"))
+    pam_lines = [line for line in pam_stack(tree, "sshd", "session") if "pam_limits.so" in line]
     return Limits(
         rules=tuple(_rules(tree)) if tree.live or tree.exists("/etc/security/limits.conf") else None,
         pam_applies=bool(pam_lines) if tree.exists("/etc/pam.d/sshd") else None,
         inherited=_inherited(tree, pam_lines),
         own=soft_limit(tree, "self") if tree.live else None,
         exempt=bool(capabilities and int(capabilities[1], 16) & _CAP_IPC_LOCK and privileged),
+        shaped=tree.live and not brief and _shape_logins(tree),
         slurm=_slurm(tree),
     )

@@ -79,13 +79,25 @@ class Loader:
         return tuple(filter(None, map(self.inspect, found.values())))
 
 
-def load(paths: Sequence[str]) -> Iterator[str]:
-    """Load each file into this process, and yield the loader's complaint or nothing. No verbs call is made."""
+def _mapped(tree: Tree) -> list[str]:
+    """Return the shared libraries in this process."""
+    lines = (tree.text("/proc/self/maps") or "").splitlines()
+    return [line[line.index("/") :] for line in lines if " r-xp " in line and ".so." in line]
+
+
+def load(paths: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Load each file into this process. No verbs call is made.
+
+    Yield the loader's complaint, and what keeps ordinary users from the libraries that came with the file.
+    """
     from _ctypes import dlopen
 
+    tree = Tree()
     for path in paths:
         try:
             dlopen(path, os.RTLD_NOW)
-            yield ""
         except OSError as error:
-            yield str(error)
+            yield str(error), ""
+        else:
+            brought = _mapped(tree) if path == paths[0] else ()  # The others need nothing that the first does not.
+            yield "", next(filter(None, (closed_to_users(tree, one) for one in brought)), "")

@@ -40,6 +40,9 @@ def read(tree: Tree, loader: Loader, library: str, needed: Iterable[str]) -> Ver
             return in_folder
         return next(iter(loader.copies(f"lib{entry}{suffix}")), in_folder)
 
+    def is_whole(entry: str) -> bool:
+        return (plugin := locate(entry)) is not None and not plugin.damage
+
     paths = [f"{config}/{name}" for name in tree.names(config) or ()]
     paths = [path for path in paths if (status := tree.status(path)) and stat.S_ISREG(status.st_mode)]
     entries: dict[str, Line | None] = {}
@@ -58,7 +61,7 @@ def read(tree: Tree, loader: Loader, library: str, needed: Iterable[str]) -> Ver
     beside = tree.names(folder) or ()
     providers = []
     for name in sorted(needed):
-        listed = [entry for entry in entries if entry == name or entry.endswith(f"/lib{name}")]
+        listed = [entry for entry in entries if entry == name or (entry.endswith(f"/lib{name}") and is_whole(entry))]
         plugin = next(filter(None, map(locate, listed or [name])), None)
         others = [
             f"{folder}/{file}"
@@ -69,7 +72,7 @@ def read(tree: Tree, loader: Loader, library: str, needed: Iterable[str]) -> Ver
             Provider(name, f"{folder or loader.system_folder}/lib{name}{suffix}", bool(listed), plugin, tuple(others))
         )
     stale = [
-        line for entry, line in entries.items() if line and f"lib{entry}{suffix}" not in beside and not locate(entry)
+        line for entry, line in entries.items() if line and f"lib{entry}{suffix}" not in beside and not is_whole(entry)
     ]
     private = dict.fromkeys(filter(None, (closed_to_users(tree, path) for path in (config, *paths))))
     return VerbsBuild(library, folder, suffix, config, tuple(providers), tuple(bad), tuple(stale), tuple(private))

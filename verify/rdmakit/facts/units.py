@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 
+from ..knowledge.processes import RDMA_VARIABLES, RESOURCES
 from ..model.facts import UNLIMITED, Unit
 from .limits import soft_limit
 from .tree import Tree
@@ -25,20 +26,21 @@ SANDBOX_SETTINGS = (
         "ExecPaths",
     ),
     *("BindPaths", "BindReadOnlyPaths", "TemporaryFileSystem", "RestrictAddressFamilies", "SystemCallFilter"),
-    *("SystemCallErrorNumber", "MemoryDenyWriteExecute", "DynamicUser"),
+    *("SystemCallErrorNumber", "MemoryDenyWriteExecute", "DynamicUser", "SystemCallArchitectures", "RootImage"),
+    *("AppArmorProfile", "SELinuxContext", "MemoryMax", "MemoryHigh", "MemorySwapMax", "TasksMax", "PrivateIPC"),
+    *("PrivateMounts", "ProtectControlGroups", "ProtectClock", "ProtectKernelLogs", "IPAddressAllow", "IPAddressDeny"),
 )
 _KEPT = (
     *SANDBOX_SETTINGS,
     "LoadState",
     "MainPID",
-    "LimitMEMLOCK",
-    "LimitMEMLOCKSoft",
+    *(f"Limit{name.upper()}{which}" for name in RESOURCES for which in ("", "Soft")),
+    *("FragmentPath", "DropInPaths", "ControlGroup"),
     "CapabilityBoundingSet",
     "Environment",
     "EnvironmentFiles",
 )
 _SECONDS = 10
-_OUR_VARIABLES = ("LD_", "RDMAV_", "IBV_")
 
 
 def full_name(name: str) -> str:
@@ -63,7 +65,7 @@ def read(name: str, tree: Tree | None = None) -> Unit:
         properties[key] = (*properties.get(key, ()), value)
     # A unit's environment and commands may hold secrets, and snapshots get passed around.
     properties = {key: values for key, values in properties.items() if key in _KEPT}
-    ours = [word for word in shlex.split("".join(properties.get("Environment", ()))) if word.startswith(_OUR_VARIABLES)]
+    ours = [word for word in shlex.split("".join(properties.get("Environment", ()))) if word.startswith(RDMA_VARIABLES)]
     properties["Environment"] = (shlex.join(ours),)
     one = {key: values[0] for key, values in properties.items()}
     limit, pid = one.get("LimitMEMLOCKSoft", ""), int(one.get("MainPID", "0"))
@@ -75,3 +77,9 @@ def read(name: str, tree: Tree | None = None) -> Unit:
         running_memlock=soft_limit(tree, str(pid)) if pid else None,
         properties=properties,
     )
+
+
+def of_process(tree: Tree, process: str) -> Unit | None:
+    """Return the service that a process belongs to, if any."""
+    found = re.search(r"(?m)^\d+:(?:name=systemd)?:.*?/([^/\n]+\.service)", tree.text(f"/proc/{process}/cgroup") or "")
+    return read(found[1], tree) if found else None

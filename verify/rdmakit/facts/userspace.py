@@ -17,13 +17,13 @@ SONAMES = {"libibverbs": "libibverbs.so.1", "librdmacm": "librdmacm.so.1", "libi
 _LOAD_SECONDS = 8
 
 
-def _load_errors(files: list[SharedObject]) -> dict[str, str]:
+def _load_errors(files: list[SharedObject]) -> dict[str, tuple[str, str]]:
     """Load files in a child. One that crashes it is blamed, and the rest are left untested."""
     paths = [file.path for file in files if not file.damage]
     if not paths:
         return {}
     job_result = run_job(partial(load, paths), time.monotonic() + _LOAD_SECONDS * len(paths), _LOAD_SECONDS)
-    return dict(zip(paths, [*job_result.items, f"loading it {job_result.problem}"]))
+    return dict(zip(paths, [*job_result.items, (f"loading it {job_result.problem}", "")]))
 
 
 def read(tree: Tree, needed_providers: Iterable[str]) -> Userspace | None:
@@ -38,7 +38,10 @@ def read(tree: Tree, needed_providers: Iterable[str]) -> Userspace | None:
     errors = _load_errors([*(found[0] for found in copies.values() if found), *plugins]) if tree.live else {}
 
     def tried(file: SharedObject) -> SharedObject:
-        return replace(file, load_error=errors.get(file.path))
+        if file.path not in errors:
+            return file
+        error, private = errors[file.path]
+        return replace(file, load_error=error, private=file.private or private)
 
     def forced_by(found: tuple[SharedObject, ...]) -> str:
         if found and tree.real(found[0].path) in map(tree.real, loader.preloaded):

@@ -14,6 +14,7 @@ Verdict = Literal["ready", "not-ready", "unknown"]
 Effect = Literal["stops-jobs", "spares-jobs", "damages-data", "keeps-flapping"]
 
 EXIT_CODES: dict[Verdict, int] = {"ready": 0, "not-ready": 1, "unknown": 3}
+UNCONFIRMED = "No cause was confirmed."
 THE_WIRE = "the wire, since loopback stays inside the adapter (rdmakit mesh tests it)"  # What no check tests.
 
 
@@ -53,6 +54,7 @@ class Finding:
     effect: Effect = "stops-jobs"  # What it means for jobs, if it is not `pass`.
     files: tuple[str, ...] = ()  # The files that are at fault.
     parts: tuple[str, ...] = ()  # The parts of the stack, as knowledge/distros/ names them, to install again.
+    sure: bool = True  # The damage itself was seen. Else it was inferred, and an inquiry may take the advice back.
     obstacle: str = ""  # The file or line in the way. Failures that have the same one are one cause.
     needs: tuple[Label, ...] = ()  # What must work for this answer to mean anything.
     breaks: tuple[Label, ...] = ()  # What does not work if this answer is not `pass`.

@@ -15,6 +15,8 @@ Failure = Literal[
     "no-echo",  # A multicast group was joined, but our own message to it did not come back.
     "join-refused",  # A multicast group could not be joined.
     "came-back",  # A datagram for the peer arrived at its sender.
+    "hang",  # The probe's process fell silent.
+    "crash",  # A signal ended it.
     "peer-gave-up",  # This side was still waiting, so the peer's outcome says more.
 ]
 

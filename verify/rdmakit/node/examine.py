@@ -10,8 +10,10 @@ from ..base.errors import InputError
 from ..base.frozen import replace
 from ..checks import counters, engine
 from ..checks.case import Case
+from ..checks.module import failed_to_load
 from ..checks.registry import CHECKS
 from ..facts.tree import READ_SECONDS, Tree
+from ..model.facts import NextBoot
 from ..model.findings import THE_WIRE, Finding, Result
 from ..model.untested import in_findings
 from ..model.workload import Workload
@@ -59,6 +61,12 @@ def _expected_workloads(case: Case) -> list[Workload]:
     return [*users, *(Workload("unit", unit.name) for unit in facts.units if unit.exists)]
 
 
+def _logins_are_shaped(case: Case) -> bool:
+    """Tell whether a login is worth trying: root can start one, and the files that shape it say what may matter."""
+    system = case.facts.system
+    return case.source == "live" and system.uid == 0 and not system.private_dev and case.facts.limits.shaped
+
+
 def with_next_boot(case: Case, tree: Tree | None, deadline: float) -> Case:
     """Return the case for --before-reboot. A snapshot has no tree to read."""
     case = replace(case, before_reboot=True)
@@ -66,9 +74,16 @@ def with_next_boot(case: Case, tree: Tree | None, deadline: float) -> Case:
         return case
     from ..base.isolation import run_jobs
     from ..facts import next_boot
+    from .module_causes import with_boot_flaws
 
     names, signatures = [module.name for module in case.facts.modules], bool(case.facts.system.secure_boot)
-    found = run_jobs({"": lambda: [next_boot.read(tree, names, signatures=signatures)]}, deadline)[""].items
+
+    def read() -> Iterator[NextBoot]:
+        coming = next_boot.read(tree, names, signatures=signatures)
+        on_the_host = tree.live and not case.facts.system.private_dev
+        yield with_boot_flaws(case, tree, coming) if on_the_host else coming
+
+    found = run_jobs({"": read}, deadline)[""].items
     return replace(case, facts=replace(case.facts, next_boot=found[0])) if found else case
 
 
@@ -110,18 +125,28 @@ def examine(case: Case, deadline: float, *, strict: bool = False, focus: Workloa
         from .probing import probe
 
         case = probe(case, deadline)
-    views, doubts = [], []
+    if case.source == "live" and not case.facts.system.private_dev and (unloaded := failed_to_load(case)):
+        from .module_causes import with_load_flaws
+
+        case = with_load_flaws(case, unloaded, deadline)
+    views, unseen = [], {}
     for workload in workloads:
         from .workload import view
 
         seen = view(case, workload, level if focus else "quick", deadline)
         if isinstance(seen, str):
-            name = str(workload)
-            cause = f"The verifier could not be run as {name}."
-            doubts.append(Finding("unknown", name, observed=seen, cause=cause, check="limits.memlock", workload=name))
+            unseen[workload] = seen
         else:
             views.append(seen)
-    findings = (*engine.judge(case, views), *doubts)
+    if level == "full" and not focus and _logins_are_shaped(case):
+        from .follow_up import with_any_login
+
+        case = with_any_login(case, deadline)
+    findings = tuple(engine.judge(case, views))
+    if case.source == "live" and (unseen or any(found.status == "fail" for found in findings)):
+        from .follow_up import follow_up
+
+        findings = follow_up(replace(case, level=level), views, unseen, findings, deadline)
     not_tested = (*_unprobed(case, level), *_unread(case), *in_findings(findings))
     result = Result("check", case.facts.system.host, level, case.source, findings, not_tested, strict)
     return replace(result, profile=profile(case), verbs=case.probed.verbs)

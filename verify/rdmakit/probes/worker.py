@@ -9,8 +9,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
+from ..base.frozen import replace
 from ..base.isolation import JobResult, run_job, run_jobs, run_short_jobs
 from ..model.probes import (
+    Failure,
     Outcome,
     Probed,
     ProbeError,
@@ -27,6 +29,7 @@ from .verbs.interface import errno_of
 
 PROBE_SECONDS = 15
 IMPORT_SECONDS = 20
+_EXHAUSTED = (errno.EAGAIN, errno.EMFILE, errno.ENOMEM)
 
 
 def attempt(probe: str, port: str, action: Callable[[], str]) -> Outcome:
@@ -67,16 +70,32 @@ def _outcomes(target: Target, job_result: JobResult[Outcome]) -> list[Outcome]:
     unfinished = target.probes[len(job_result.items) :] if job_result.problem else ()
     if job_result.late:
         return [*job_result.items, *(Outcome(probe, target.port.name, "late") for probe in unfinished)]
+    failure: Failure = "hang" if job_result.silent else "crash"
     return [
         *job_result.items,
-        *(Outcome(probe, target.port.name, "hung", f"the probe {job_result.problem}") for probe in unfinished[:1]),
+        *(
+            Outcome(probe, target.port.name, "hung", f"the probe {job_result.problem}", failure=failure)
+            for probe in unfinished[:1]
+        ),
     ]
+
+
+def _alone(target: Target, outcome: Outcome, deadline: float) -> Outcome:
+    """Run a probe again in a child of its own, if it may have failed for what the probes before it still held."""
+    if outcome.probe == target.probes[0] or outcome.errno not in _EXHAUSTED:
+        return outcome
+    again = run_job(partial(_in_turn, replace(target, probes=(outcome.probe,))), deadline, PROBE_SECONDS)
+    return again.items[0] if again.items else outcome
 
 
 def _probe_all(targets: Sequence[Target], deadline: float) -> list[Outcome]:
     run = run_short_jobs if all(target.exchanges == 1 for target in targets) else run_jobs
     job_results = run({target.port.name: partial(_in_turn, target) for target in targets}, deadline, PROBE_SECONDS)
-    return [outcome for target in targets for outcome in _outcomes(target, job_results[target.port.name])]
+    return [
+        _alone(target, outcome, deadline)
+        for target in targets
+        for outcome in _outcomes(target, job_results[target.port.name])
+    ]
 
 
 def _through_ctypes(targets: Sequence[Target], deadline: float) -> Iterator[tuple[Outcome, ...]]:

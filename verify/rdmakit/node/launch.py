@@ -1,0 +1,111 @@
+"""Starts a part of this package in a fresh process, in whichever identity is under test."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple, Protocol
+
+from ..base import isolation
+from ..model.facts import Line
+from ..model.inquiry import Surroundings, Suspect
+
+_NEEDS_THE_PACKAGE = 77
+_FIRST_LINE = "import sys; exec(eval(sys.stdin.buffer.readline()))"  # Every shell passes this on as it is.
+# The other identity may be unable to read our files. Then the package comes on standard input too.
+_START = """\
+import importlib, os, sys
+archive = sys.stdin.buffer.read()
+if archive:
+    memory = os.memfd_create("rdmakit")
+    os.write(memory, archive)
+    folder = "/proc/%d/fd/%d" % (os.getpid(), memory)
+elif not os.access(folder + "/rdmakit/node/launch.py", os.R_OK):
+    sys.exit(needs_the_package)
+sys.path.insert(0, folder)
+importlib.import_module(module).answer(request)
+"""
+
+
+class Ended(NamedTuple):
+    """How a program ended. The code is None if it had to be stopped."""
+
+    code: int | None
+    output: str
+    errors: str
+
+
+class Start(Protocol):
+    """Runs a command, and gives it these bytes as its input."""
+
+    def __call__(self, command: Sequence[str], stdin: bytes, deadline: float) -> Ended: ...
+
+
+class Identity(Protocol):
+    """This process, a user's login or a unit: whatever gives a program its surroundings."""
+
+    def surroundings(self, deadline: float) -> Surroundings | None:
+        """Return what a program is given, or None if none could be started."""
+
+    def settings(self) -> list[Suspect]:
+        """Return the suspects that its surroundings do not show."""
+
+    def origin(self, suspect: Suspect) -> Line | None:
+        """Return the line that set a limit, a variable or a setting."""
+
+    def without(self, lifted: Sequence[Suspect], variables: Mapping[str, str]) -> Start:
+        """Return how to run a retry: without some suspects, with further variables, and with no memlock limit."""
+
+
+def run(
+    command: Sequence[str],
+    stdin: bytes,
+    deadline: float,
+    prepare: Callable[[], None] = lambda: None,
+    executable: str | None = None,
+) -> Ended:
+    """Run a command. `prepare` is called in its process, just before it starts."""
+
+    def prepared() -> None:
+        try:
+            prepare()
+        except Exception as error:  # subprocess would drop its words.
+            os.write(2, f"{type(error).__name__}: {error}\n".encode(errors="replace"))
+            os._exit(126)
+
+    def job() -> Iterator[Ended]:
+        done = subprocess.run(
+            command, input=stdin, capture_output=True, check=False, cwd="/", preexec_fn=prepared, executable=executable
+        )
+        yield Ended(done.returncode, *(text.decode(errors="surrogateescape") for text in (done.stdout, done.stderr)))
+
+    job_result = isolation.run_job(job, deadline)
+    return job_result.items[0] if job_result.items else Ended(None, "", f"it {job_result.problem}")
+
+
+@cache
+def _archive() -> bytes:
+    from ..base import pyz
+
+    return pyz.zipapp()
+
+
+def ask(start: Start, module: str, request: str, deadline: float) -> Ended:
+    """Have a fresh Python call a module's `answer` with a request."""
+    folder = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    names = {
+        "folder": folder,
+        "module": f"rdmakit.{module}",
+        "request": request,
+        "needs_the_package": _NEEDS_THE_PACKAGE,
+    }
+    program = "".join(f"{name} = {value!a}\n" for name, value in names.items()) + _START
+    command = [os.path.realpath(sys.executable), "-I", "-B", "-c", _FIRST_LINE]
+    if os.path.isdir(folder):
+        ended = start(command, f"{program!a}\n".encode(), deadline)
+        if ended.code != _NEEDS_THE_PACKAGE:
+            return ended
+    return start(command, f"{program!a}\n".encode() + _archive(), deadline)
