@@ -117,3 +117,14 @@ def depmod(root):
 def copy(source, target):
     shutil.copytree(source, target, symlinks=True)
     return target
+
+
+def archive(files):
+    """Return a cpio archive of regular files, in the kernel's format."""
+    packed = b""
+    for name, content in {**files, "TRAILER!!!": b""}.items():
+        title = name.encode() + b"\0"
+        fields = (0, 0o100644, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(title), 0)
+        packed += b"070701" + b"".join(b"%08X" % field for field in fields) + title
+        packed += bytes(-len(packed) % 4) + content + bytes(-len(content) % 4)
+    return packed + bytes(-len(packed) % 512)

@@ -1,11 +1,14 @@
 """Damage a host's files, and judge its next boot. kmod and systemd-analyze are the real ones."""
 
+import gzip
+import lzma
 import random
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from support.boot_tree import FOLDER, KERNEL, MODULES, Host, copy, depmod, module_file, soft_roce_host, write
+from support.boot_tree import FOLDER, KERNEL, MODULES, Host, archive, copy, depmod, module_file, soft_roce_host, write
 from support.nodes import facts, having, judge, module, only, probed, roce
 
 from rdmakit.base import programs
@@ -139,6 +142,23 @@ HARMLESS = {
     "opened again": {RULE: 'KERNEL=="uverbs*", MODE="0600"\nKERNEL=="uverbs*", MODE="0666"'},
     "another's rule": {RULE: 'KERNEL=="umad*", MODE="0600"\nATTRS{idVendor}=="1234", MODE="0600"'},
     "a condition that holds": {DROP_IN: "[Unit]\nConditionPathExists=/\nWants=gone.service\n[Service]\nNice=5"},
+    "an install in quotes": {CONF: "install ib_core /bin/sh -c 'modprobe -qi ib_core'"},
+    "an install as rdma-core has for mlx4": {
+        CONF: "install ib_core modprobe --ignore-install ib_core $CMDLINE_OPTS && (if [ -f /x ]; then /x < /y; fi)"
+    },
+    "signed by the site": {
+        CORE: lambda data: data + bytes(48) + (40).to_bytes(4, "big") + b"~Module signature appended~\n"
+    },
+    "openibd is removed but active": {"run/systemd/units/invocation:openibd.service": Path("0f")},
+    "a name from a number": {RULE: 'SUBSYSTEM=="infiniband", PROGRAM="rdma_rename %k NAME_FIXED rxe%n"'},
+    "a name for the nameless": {RULE: 'KERNEL=="eth1", NAME="eth1"\nSUBSYSTEM=="net", NAME=="", NAME="spare"'},
+    "the name of a bond's other member": {
+        RULE: 'SUBSYSTEM=="net", ATTR{address}=="02:00:00:00:00:01", NAME="eth0"',
+        "etc/systemd/network/10-a.link": "[Match]\nMACAddress=02:00:00:00:00:01\n[Link]\nName=eth0",
+        "sys/class/net/eth0/address": "02:00:00:00:00:01",
+        "sys/class/net/eth1/address": "02:00:00:00:00:01",
+    },
+    "a removal that no boot runs": {"etc/tmpfiles.d/a.conf": "R /dev/infiniband"},
     "an MTU that networkd raises": {f"{NETWORK}.d/a.conf": "[Link]\nMTUBytes=200"},
 }
 
@@ -170,16 +190,75 @@ def test_an_initramfs_that_the_entry_names_must_be_there(root):
     assert only(judged(root), "fail").check == "module.initramfs"
 
 
-def test_an_initramfs_with_another_stack_or_old_options_is_told(root, tmp_path):
-    old = module_file("ib_core", more=("srcversion=1",))
-    write(tmp_path / "main", {CORE: old, CONF: "options ib_core netns_mode=0"})
-    tree = Host(str(root))
-    found = initramfs.differences(tree, KERNEL, "/boot/x", str(tmp_path / "main"), {"ib_core"}, reloads=False)
+IMAGE = f"boot/initrd.img-{KERNEL}"
+OLD_CORE = module_file("ib_core", more=("srcversion=1",))
+OPENIBD = {
+    "lib/systemd/system/openibd.service": "[Service]\nType=oneshot\nExecStart=/etc/init.d/openibd start bootid=%b",
+    "etc/init.d/openibd": "#!/bin/bash",
+    "etc/systemd/system/sysinit.target.wants/openibd.service": Path("/x"),
+    "run/systemd/units/invocation:openibd.service": Path("0f"),
+}
+
+
+def objections(root):
+    return [found for found in judged(root).findings if found.status in ("fail", "unknown")]
+
+
+def test_an_initramfs_with_another_stack_or_old_options_is_told(root):
+    write(root, {IMAGE: archive({CORE: OLD_CORE}) + gzip.compress(archive({CONF: b"options ib_core netns_mode=0"}))})
+    found = initramfs.read(Host(str(root)), boot.Entry(KERNEL), {"ib_core"}, reloads=False)
     assert [(flaw.effect, flaw.seen.split()[0]) for flaw in found] == [("stops", "holds"), ("none", "still")]
-    assert list(initramfs.read(tree, boot.Entry(KERNEL), {"ib_core"}, reloads=False)) == []
 
 
-@pytest.mark.parametrize("line", ["options ib_core netns_mode=maybe", "blacklist rdma_rxe"])
+def test_an_initramfs_may_hold_a_second_copy_and_lie_in_a_subvolume(root):
+    packed = archive({f"{FOLDER}/updates/ib_core.ko.xz": lzma.compress(module_file("ib_core")), CORE: OLD_CORE})
+    write(root, {IMAGE: packed, "boot/grub/grub.cfg": GRUB % ("", f"initrd /@/{IMAGE}")})
+    assert {found.status for found in judged(root).findings} <= {"pass", "skip"}
+
+
+def test_an_initramfs_that_is_cut_short_is_no_pass(root):
+    write(root, {IMAGE: gzip.compress(archive({CORE: module_file("ib_core")}))[:-30]})
+    assert only(judged(root), "unknown").check == "module.initramfs"
+
+
+@pytest.mark.parametrize(("value", "checks"), [("yes", []), ("no", ["module.initramfs"])])
+def test_openibd_replaces_old_modules_only_if_it_acts_at_boot(root, value, checks):
+    write(root, {**OPENIBD, IMAGE: archive({CORE: OLD_CORE}), "etc/infiniband/openib.conf": f"ONBOOT={value}"})
+    assert [found.check for found in objections(root)] == checks
+
+
+def test_a_weak_update_may_name_a_dependency_that_is_built_in_now(root):
+    built = "lib/modules/6.0/extra/rdma_rxe.ko"
+    files = {built: module_file("rdma_rxe", "6.0"), f"{FOLDER}/modules.builtin": "kernel/udp_tunnel.ko\n"}
+    files[f"{FOLDER}/weak-updates/kernel/rdma_rxe.ko"] = Path("../../../6.0/extra/rdma_rxe.ko")
+    write(root, {**files, f"{FOLDER}/kernel/rdma_rxe.ko": None, f"{FOLDER}/kernel/udp_tunnel.ko": None})
+    depmod(root)
+    assert objections(root) == []
+
+
+@pytest.mark.parametrize(("ending", "command"), [("xz", "xz"), ("zst", "zstd")])
+def test_compressed_modules_pass_until_one_is_cut_short(root, ending, command):
+    if not programs.find(command):
+        pytest.skip(f"needs {command}")
+    for path in list((root / FOLDER / "kernel").iterdir()):
+        packed = subprocess.run([command, "-1c", path], check=True, capture_output=True).stdout
+        write(path.parent, {path.name: None, f"{path.name}.{ending}": packed})
+    depmod(root)
+    assert objections(root) == []
+    write(root, {f"{CORE}.{ending}": lambda data: data[:60]})
+    assert f"/{CORE}.{ending}" in only(judged(root), "fail").observed
+
+
+def test_a_file_that_networkd_chose_at_this_boot_still_matches(root):
+    write(root, {NETWORK: "[Match]\nName=enp1s0\n[Network]\nAddress=10.0.0.1/24"})
+    assert "no longer matches" in only(judged(root), "fail").observed
+    write(root, {"proc/stat": f"btime {int(time.time()) + 5}"})
+    assert objections(root) == []
+
+
+@pytest.mark.parametrize(
+    "line", ["options ib_core netns_mode=maybe", "options ib_core netns_mode=2+2", "blacklist rdma_rxe"]
+)
 def test_the_command_for_a_line_mends_it(root, line):
     write(root, {CONF: f"{line}\noptions ib_core netns_mode=1\n"})
     edit = only(judged(root), "fail").commands[-1]

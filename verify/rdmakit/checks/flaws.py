@@ -76,7 +76,7 @@ def _commands(flaw: Flaw, kernel: str) -> tuple[str, ...]:
     if flaw.kind == "blacklist" and len(words) == 2 and re.fullmatch(r"[\w-]+", words[1]):
         pattern = rf"^\s*blacklist\s+{words[1]}\s*$"
     elif flaw.kind == "option" and len(words) == 3 and re.fullmatch(r"[\w=,+-]+", "".join(words)):
-        pattern = r"^\s*" + r"\s+".join(words).replace("=+", r"=\+") + r"\s*$"
+        pattern = r"^\s*" + r"\s+".join(word.replace("+", "[+]") for word in words) + r"\s*$"
     else:
         return ()
     if flaw.line.text.strip() != " ".join(words):  # It may have been joined from several lines.

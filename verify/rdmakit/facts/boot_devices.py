@@ -34,7 +34,7 @@ def _by_rule(subject: str, kind: str, rule: Assignment, seen: str, effect: FlawE
 def _of_device(target: Target, assignments: Sequence[Assignment]) -> Iterator[Flaw]:
     name = target.device.name
     for rule in (*(one for one in assignments if one.key == "PROGRAM"), *in_force(assignments, "RUN")):
-        fixed = re.search(r"(?:rdma_rename \S+ NAME_FIXED|rdma dev set \S+ name) ([\w.-]+)", rule.value)
+        fixed = re.search(r"(?:rdma_rename \S+ NAME_FIXED|rdma dev set \S+ name) ([\w.-]+)(?![\w.$%-])", rule.value)
         by_guid = re.search(r"rdma_rename \S+ NAME_GUID", rule.value) and not re.search("x[0-9a-f]{16}$", name)
         if fixed and fixed[1] == name:
             break
@@ -47,14 +47,16 @@ def _of_device(target: Target, assignments: Sequence[Assignment]) -> Iterator[Fl
 def _of_adapter(tree: Tree, device: Device, rules: Sequence[Sequence[udev_events.Rule]]) -> Iterator[Flaw]:
     """A list or the initramfs may load the driver too."""
     assignments = list(Event(tree, f"/sys/bus/pci/devices/{device.pci}", "pci").assignments(rules))
-    if not any(rule.value.startswith("kmod load") for rule in in_force(assignments, "RUN")):
+    if not any(re.match(r"kmod load($| .?pci:)", rule.value) for rule in in_force(assignments, "RUN")):
         seen = f"of udev is masked or undone, so no rule loads the driver of {device.pci}"
         yield Flaw(device.name, "unrequested", "80-drivers.rules", seen, "may-stop")
 
 
-def _of_interface(name: str, assignments: Sequence[Assignment], renaming: FlawEffect) -> Iterator[Flaw]:
-    for rule in [one for one in in_force(assignments, "NAME") if one.certain][-1:]:
-        if rule.value not in ("", name) and not re.search("[$%]", rule.value):
+def _of_interface(tree: Tree, name: str, assignments: Sequence[Assignment], renaming: FlawEffect) -> Iterator[Flaw]:
+    names = in_force(assignments, "NAME")
+    for rule in [one for one in names if one.certain][-1:]:
+        keeps = any(one.value == name for one in names) or boot_network.share_address(tree, name, rule.value)
+        if rule.value and not keeps and not re.search("[$%]", rule.value):
             yield _by_rule(name, "name", rule, f"{name} becomes {rule.value}", renaming)
     for rule in (*in_force(assignments, "ATTR{mtu}"), *in_force(assignments, "RUN")):
         pattern = rf"link set (?:dev )?{re.escape(name)} .*mtu (\d{{2,3}})\b" if rule.key == "RUN" else r"^(\d{2,3})$"
@@ -116,7 +118,7 @@ def read(tree: Tree, facts: Facts, targets: Sequence[Target], command_line: str)
         for netdev in target.netdevs:
             assignments, current = event("net", netdev.name), boot_network.network_file(tree, netdev.name)
             renaming: FlawEffect = "stops" if target.device.soft or target.expected else "none"
-            yield from _of_interface(netdev.name, assignments, renaming)
+            yield from _of_interface(tree, netdev.name, assignments, renaming)
             if not netdev.kind:
                 yield from boot_network.of_link_files(tree, netdev, renaming)
             if current:

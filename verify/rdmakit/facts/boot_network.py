@@ -32,6 +32,19 @@ def has_network_manager(tree: Tree, name: str) -> bool:
     return "managed=true" in state and "connection-uuid=" in state
 
 
+def share_address(tree: Tree, name: str, other: str) -> bool:
+    """Tell whether a rule that names `other` by its address only seems to mean this one, as in a bond or a VLAN."""
+    address = tree.value(f"/sys/class/net/{name}/address")
+    return address is not None and address == tree.value(f"/sys/class/net/{other}/address")
+
+
+def _untouched(tree: Tree, path: str, entries: list[Entry]) -> bool:
+    """Tell whether this boot had the same file and drop-ins."""
+    booted = int("".join(re.findall(r"(?m)^btime (\d+)", tree.text("/proc/stat") or "")) or 0)
+    statuses = map(tree.status, {path, *(entry.line.file for entry in entries)})
+    return all(status and status.st_ctime < booted for status in statuses)
+
+
 def _matches(tree: Tree, netdev: Netdev, entries: list[Entry]) -> bool | None:
     """None is a [Match] that only systemd can decide."""
     folder = f"/sys/class/net/{netdev.name}"
@@ -62,6 +75,9 @@ def _first(tree: Tree, netdev: Netdev, ending: str, current: str = "") -> tuple[
     for name, path in sorted(paths.items()):
         entries = unit_files.parse(tree, [path, *tree.drop_ins(f"{folder}/{name}.d" for folder in _FOLDERS)])
         matches = _matches(tree, netdev, entries)
+        # networkd has judged this one, and knows more: alternative names, and the address before a bond changed it.
+        if path == current and _untouched(tree, path, entries):
+            return path, entries
         if matches or (matches is None and name == current.rpartition("/")[2]):
             return path, entries
     return None
@@ -79,7 +95,8 @@ def of_link_files(tree: Tree, netdev: Netdev, renaming: FlawEffect) -> Iterator[
     """Yield what the interface's .link file does to it. `renaming` is the effect of another name."""
     _, entries = _first(tree, netdev, ".link") or ("", [])
     name, mtu = last(entries, "Link", "Name"), last(entries, "Link", "MTUBytes")
-    if name and name.value != netdev.name and not last(entries, "Link", "NamePolicy"):
+    keeps = name is None or name.value == netdev.name or share_address(tree, netdev.name, name.value)
+    if name and not keeps and not last(entries, "Link", "NamePolicy"):
         yield Flaw(netdev.name, "name", name.line.file, f"{netdev.name} becomes {name.value}", renaming, name.line)
     if mtu and _is_small(mtu):
         yield _at(netdev.name, mtu, f"RoCE needs an MTU of {LEAST_MTU}", "may-stop")
@@ -136,7 +153,5 @@ def of_network_files(tree: Tree, netdev: Netdev, current: str) -> Iterator[Flaw]
             yield _at(name, mtu, f"RoCE needs an MTU of {LEAST_MTU}")
         else:
             yield _at(name, mtu, "networkd raises that to 1280, for IPv6", "none")
-    booted = int("".join(re.findall(r"(?m)^btime (\d+)", tree.text("/proc/stat") or "")) or 0)
-    statuses = map(tree.status, {path, *(entry.line.file for entry in entries)})
-    untouched = path == current and all(status and status.st_ctime < booted for status in statuses)
+    untouched = path == current and _untouched(tree, path, entries)
     yield from _of_addresses(tree, netdev, path, entries, untouched)

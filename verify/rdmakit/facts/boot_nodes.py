@@ -59,7 +59,7 @@ def of_tmpfiles(tree: Tree, nodes: Sequence[DeviceNode]) -> Iterator[Flaw]:
     for line in tree.lines(tree.drop_ins(f"{root}/tmpfiles.d" for root in LASTING_ROOTS)):
         kind, pattern, text = [*line.text.split(), "", ""][:3]
         hit = [path for path in (FOLDER, *(node.path for node in nodes)) if fnmatchcase(path, pattern.rstrip("/"))]
-        if not hit or kind[0] in "xX":
+        if not hit or kind[0] in "xXrR":  # At boot, systemd-tmpfiles removes nothing in /dev.
             continue
         mode = _octal(text.lstrip("~:"))
         needed = 0o001 if hit[0] == FOLDER else 0o006
@@ -67,8 +67,8 @@ def of_tmpfiles(tree: Tree, nodes: Sequence[DeviceNode]) -> Iterator[Flaw]:
         if hit[0] == FOLDER and closes:
             effect: FlawEffect = "stops" if kind[0] in "dDvqQ" else "may-stop"  # The others need it to be there.
             yield Flaw(FOLDER, "access", line.file, "users cannot enter that folder", effect, line)
-        elif kind[0] in "fFLpcbrR" or (kind[0] in "dD" and hit[0] != FOLDER):
-            yield Flaw(hit[0], "access", line.file, f"it removes {hit[0]}, or takes its place", "may-stop", line)
+        elif kind[0] in "fFLpcb" or (kind[0] in "dD" and hit[0] != FOLDER):
+            yield Flaw(hit[0], "access", line.file, f"it takes the place of {hit[0]}", "may-stop", line)
         elif closes:
             yield Flaw(hit[0], "access", line.file, "udev may set the mode again", "none", line)
 

@@ -11,6 +11,7 @@ from .tree import Tree
 _DPKG = "/var/lib/dpkg/info"
 _ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
 _LARGEST = 256 << 20
+_SIGNATURE = b"~Module signature appended~\n"
 
 
 def _plain(path: str) -> str:
@@ -33,4 +34,8 @@ def differs(tree: Tree, path: str, digests: dict[str, str]) -> bool | None:
     data = tree.data(path, _LARGEST) if len(digest) in _ALGORITHMS else None
     if data is None:
         return None
-    return hashlib.new(_ALGORITHMS[len(digest)], data, usedforsecurity=False).hexdigest() != digest
+    forms = [data]
+    if data.endswith(_SIGNATURE):  # A site may have signed the module. The mark follows 12 bytes that end in a length.
+        end = len(data) - len(_SIGNATURE)
+        forms.append(data[: max(0, end - 12 - int.from_bytes(data[end - 4 : end], "big"))])
+    return all(hashlib.new(_ALGORITHMS[len(digest)], one, usedforsecurity=False).hexdigest() != digest for one in forms)

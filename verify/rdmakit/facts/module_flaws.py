@@ -17,6 +17,7 @@ def _with_dependencies(
     """Describe modules and all beneath them. Return the descriptions, and what each module needs directly."""
     described: dict[str, Description] = {}
     needs: dict[str, list[str]] = {}
+    builtin = set(map(modules.canonical, (tree.text(f"/lib/modules/{kernel}/modules.builtin") or "").split()))
     pending = {part for name in names for part in (name, *known.get(name, Module(name)).depends)}
     while pending:
         answer = modprobe.describe(tree, kernel, sorted(name for name in pending if name.isprintable()))
@@ -27,7 +28,9 @@ def _with_dependencies(
             fields = answer[name].fields if name in answer else {}
             needs[name] = list(known.get(name, Module(name)).depends)
             if fields.get("name") == name:
-                needs[name] = [modules.canonical(part) for part in fields.get("depends", "").split(",") if part]
+                # The field tells of the kernel that it was built for. This one may have some of those built in.
+                parts = map(modules.canonical, fields.get("depends", "").split(","))
+                needs[name] = [part for part in parts if part and part not in builtin]
         pending = {part for parts in needs.values() for part in parts} - set(needs)
     return described, needs
 
@@ -39,7 +42,9 @@ def _beneath(name: str, needs: dict[str, list[str]]) -> tuple[str, ...]:
     return tuple(found[1:])
 
 
-def _of_another_kernel(tree: Tree, name: str, own: Description, intact: Sequence[Description]) -> Iterator[Flaw]:
+def _of_another_kernel(
+    tree: Tree, kernel: str, name: str, own: Description, intact: Sequence[Description]
+) -> Iterator[Flaw]:
     """With symbol versions the kernel passes over the release, which is how weak-updates work."""
     release, *traits = own.fields["vermagic"].split()
     seen = f"was built for kernel {release}"
@@ -50,7 +55,7 @@ def _of_another_kernel(tree: Tree, name: str, own: Description, intact: Sequence
     clash = any(offered.get(symbol, version) != version for symbol, version in needed.items())
     if clash or "modversions" not in traits or any(other.fields["vermagic"].split()[1:] != traits for other in intact):
         yield Flaw(name, "file", own.path, seen)
-    elif "/kernel/" in own.path:
+    elif f"/{kernel}/kernel/" in own.path:
         yield Flaw(name, "file", own.path, seen, "may-stop")
 
 
@@ -72,7 +77,7 @@ def _of_file(
     elif enforced and not (marked or fields.get("sig_id")):
         yield Flaw(name, "signature", path, "has no signature")
     elif fields["vermagic"].split()[0] != kernel:
-        yield from _of_another_kernel(tree, name, own, intact)
+        yield from _of_another_kernel(tree, kernel, name, own, intact)
     elif changed:
         # A signature by a key that the kernel knows must hold, and any must be readable, even without enforcement.
         keys = {other.fields.get("sig_key") for other in intact}
@@ -131,7 +136,7 @@ def examine(
     digests = checksums.shipped(tree, kernel, [own.path for own in described.values()])
     changed = {name: checksums.differs(tree, own.path, digests) for name, own in described.items()}
     intact = [own for name, own in described.items() if changed[name] is False and own.fields.get("vermagic")]
-    intact = [own for own in intact if "/kernel/" in own.path]
+    intact = [own for own in intact if f"/{kernel}/kernel/" in own.path]
     for name in needs:
         module = known.get(name, Module(name, path=""))
         own = described.get(name)

@@ -58,10 +58,11 @@ def of_options(name: str, options: str, line: Line, parameters: dict[str, str]) 
 
 def _loads(step: str, name: str) -> bool:
     """Without --ignore-install, modprobe would only run the same line again."""
-    words = step.split()
+    words = [word.strip("'\"") for word in step.split()]
     if name not in map(canonical, words):
         return False
-    return "insmod" in step or ("modprobe" in step and ("--ignore-install" in words or "-i" in words))
+    ignores = any(re.fullmatch(r"--ignore-install|-[a-z]*i[a-z]*", word) for word in words)
+    return "insmod" in step or ("modprobe" in step and ignores)
 
 
 def _will_fail(tree: Tree, kernel: str, step: str) -> bool:
@@ -92,5 +93,7 @@ def of_install(tree: Tree, kernel: str, setting: modprobe.Setting, parameters: d
     left = any(step.startswith("exit") and joint == ";" for step, joint in zip(steps[:own], [";", *joints]))
     if barred or left or (program.startswith("/") and not tree.exists(program)):
         yield Flaw(name, "install", line.file, f"that command ends before it loads {name}", line=line)
-    options = " ".join(word for word in steps[own].split() if "=" in word and not re.search(r"^-|\$", word))
+    options = " ".join(
+        word.rstrip("'") for word in steps[own].split()[1:] if "=" in word and not re.search(r"^-|\$", word)
+    )
     yield from of_options(name, options, line, parameters)

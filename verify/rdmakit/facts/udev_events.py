@@ -68,6 +68,7 @@ class Event:
         self._variables.update(ACTION="add", SUBSYSTEM=subsystem, DEVPATH=path)
         if "DEVNAME" in self._variables:
             self._variables["DEVNAME"] = "/dev/" + self._variables["DEVNAME"]
+        self._read: dict[tuple[str, str, str], str | None] = {}  # Thousands of rules may ask for one attribute.
 
     def _parents(self) -> Iterator[str]:
         folder = self._folder
@@ -84,7 +85,9 @@ class Event:
 
     def _holds_in(self, folder: str, pairs: Sequence[Pair]) -> bool:
         for key, attribute, operator, value in pairs:
-            actual = self._of_folder(folder, key, attribute)
+            if (folder, key, attribute) not in self._read:
+                self._read[folder, key, attribute] = self._of_folder(folder, key, attribute)
+            actual = self._read[folder, key, attribute]
             if actual is None or not _matches(actual, operator, value):
                 return False
         return True
@@ -137,6 +140,8 @@ class Event:
                         sure = certain and (key == "PROGRAM" or not asks)
                         if key == "ENV" and sure:
                             self._variables[attribute] = self._filled(value)
+                        if key == "NAME" and sure:
+                            self._known["NAME"] = value
                         full = f"{key}{{{attribute}}}" if attribute and key != "RUN" else key
                         yield Assignment(full, operator, self._filled(value), line, sure)
 

@@ -41,6 +41,11 @@ def _interface_drivers(tree: Tree, targets: Sequence[Target]) -> set[str]:
     return set(filter(None, map(tree.link, links)))
 
 
+def _openibd_acts_at_boot(tree: Tree) -> bool:
+    values = re.findall(r"""(?m)^\s*(?:export +)?ONBOOT=["']?(\w*)""", tree.text("/etc/infiniband/openib.conf") or "")
+    return values[-1:] == ["yes"]
+
+
 def _busy(tree: Tree, holders: Sequence[str]) -> tuple[str, ...]:
     rows = (line.split() for line in (tree.text("/proc/modules") or "").splitlines())
     return tuple(row[0] for row in rows if len(row) > 2 and row[0] in holders and row[2] != "0")
@@ -74,9 +79,10 @@ def read(tree: Tree, facts: Facts, coming: NextBoot, used: Sequence[str], target
         enabled = unit_files.enabled(tree)
         lists_flaws = list(boot_units.read(tree, _LISTS, command_line.text, enabled))
         flaws += boot_units.softened(lists_flaws, "none")  # The modules that depend on it say so.
-        if unit_files.is_active(tree, _OPENIBD) or _OPENIBD in enabled:
+        # A unit stays active when its package is removed, which module.next_kernel tells.
+        if unit_files.fragment(tree, _OPENIBD) and (unit_files.is_active(tree, _OPENIBD) or _OPENIBD in enabled):
             of_openibd = boot_units.softened(boot_units.read(tree, _OPENIBD, command_line.text, enabled), "may-stop")
-            reloads = not of_openibd
+            reloads = not of_openibd and _openibd_acts_at_boot(tree)
             flaws += of_openibd if unit_files.is_active(tree, _OPENIBD) else ()
         flaws += boot_devices.read(tree, facts, targets, command_line.text)
 
