@@ -200,6 +200,9 @@ class Lab:
         for (node, lan), (_, end) in cables.items():
             hub += ["-netdev", f"socket,id={node}{lan.interface},fd={end.fileno()}"]
             hub += ["-netdev", f"hubport,id=port{end.fileno()},hubid={lan.subnet},netdev={node}{lan.interface}"]
+        if layout.nodes == 1:  # A hub with one port takes no frame, and the node's sends would stall in the end.
+            for lan in layout.lans:
+                hub += ["-netdev", f"hubport,id=sink{lan.interface},hubid={lan.subnet}"]
         launch(_HUB, hub, [end for _, end in cables.values()])
         for number, node in enumerate(layout.names, 1):
             options = self._machine(wanted, node)

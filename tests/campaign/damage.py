@@ -9,6 +9,7 @@ from shlex import quote
 # Who may be the workload. `node` is a plain `check` by root, while the tools run after an ordinary user's login.
 ANYONE, A_LOGIN, THE_USER = ("node", "node", "node", "user", "unit"), ("node", "user"), ("user", "unit")
 UNIT, SHELL, BOOT = ("unit",), ("shell",), ("boot",)
+_NO_TCP = "touch /opt/no-tcp"  # It leaves the pingpong out, whose own TCP socket is not RDMA.
 _PAIRS = 0.12
 _MEMLOCK = "the least memlock"
 
@@ -40,7 +41,7 @@ def _word(rng):
 def _needed(rng, paths):
     """Most of the providers are other devices'. Pick one of those only now and then."""
     spare = [path for path in paths if re.search(r"-rdmav|\.driver", path) and "rxe" not in path]
-    return rng.choice(spare if spare and rng.random() < 0.12 else [path for path in paths if path not in spare])
+    return rng.choice(spare if spare and rng.random() < 0.25 else [path for path in paths if path not in spare])
 
 
 def _names(path):
@@ -51,11 +52,12 @@ def _names(path):
 def _spoil(rng, path, sibling):
     """Return a command that changes a file's content. It writes a new file, so that no running program is hit."""
     size = "$(stat -c %s $f)"
+    zero = f"dd if=/dev/zero of=$f.new bs=$(({size} / 8 + 1)) count=4 conv=notrunc status=none"
     change = rng.choice(
         (
             ": >$f.new",
             f"head -c $(({size} * {rng.randrange(5, 95)} / 100)) $f >$f.new",
-            f"cp $f $f.new; dd if=/dev/zero of=$f.new bs=$(({size} / 8 + 1)) seek={rng.randrange(3)} count=4 conv=notrunc status=none",
+            f"cp $f $f.new; {zero} seek={rng.randrange(3)}",
             "echo '<html>404 Not Found</html>' >$f.new",
             f"cp -L {sibling} $f.new",
         )
@@ -278,15 +280,16 @@ def unit_setting(rng, touched):
         )
     )
     script, _ = _in_the_unit(rng, *lines)
-    if lines[0].startswith(("SystemCallFilter", "PrivateNetwork")):  # The pingpong's own TCP socket is not RDMA.
-        script += "; touch /opt/no-tcp"
+    if lines[0].startswith(("SystemCallFilter", "PrivateNetwork")):
+        script += f"; {_NO_TCP}"
     policy = _MEMLOCK if lines == ["PrivateUsers=yes"] else ""
     return Damage("unit", script, (lines[0].partition("=")[0] + "=",), UNIT, policy)
 
 
 def security_module(rng, touched):
     path, word = _needed(rng, [*touched.libraries, *touched.settings, *touched.nodes]), _word(rng)
-    profile = f"profile {word} flags=(attach_disconnected) {{ file, capability, network, signal, unix, audit deny $(realpath {path}) rwm, }}"
+    rules = f"file, capability, network, signal, unix, audit deny $(realpath {path}) rwm,"
+    profile = f"profile {word} flags=(attach_disconnected) {{ {rules} }}"
     script = f'echo "{profile}" | apparmor_parser -qKr; {_in_the_unit(rng, f"AppArmorProfile={word}")[0]}'
     return Damage("security", script, (word,), UNIT)
 
@@ -299,9 +302,9 @@ def network(rng, touched):
         (
             *[Damage("network", f"ip link set eth1 mtu {mtu}", (f"MTU {mtu}",))] * 2,
             Damage("network", "ip link set eth1 down", ("eth1 is down",)),
-            Damage("network", "ip link set lo down", ("lo is down",)),
+            Damage("network", f"ip link set lo down; {_NO_TCP}", ("lo is down",)),
             Damage("network", "ip -4 addr flush dev eth1", ("eth1 lacks",)),
-            Damage("network", f"ip route del local {own} table local", ("local route",)),
+            Damage("network", f"ip route del local {own} table local; {_NO_TCP}", ("local route",)),
             Damage("network", rng.choice(("rdma link delete rxe0", "rdma dev set rxe0 name rxe7")), ("rxe0",)),
             *[Damage("sysctl", f"sysctl -qw {sysctl}={rng.choice((0, 1))}", (sysctl,))] * 2,
         )

@@ -80,5 +80,6 @@ def test_the_live_kernel_log_keeps_each_kind_of_line_that_matters_and_no_other(m
     ]
     records = [f"6,1,1000000,-;{text}\n SUBSYSTEM=infiniband\n" for text in (*kept, "default, zlib_x, a blink of")]
     records.append("30,2,1000000,-;systemd[1]: Started rdma-ndd\n")
-    monkeypatch.setattr(kernel_log, "_records", lambda: map(str.encode, records))
+    monkeypatch.setattr(kernel_log, "open_log", lambda: None)
+    monkeypatch.setattr(kernel_log, "records", lambda _: map(str.encode, records))
     assert [line.text for line in kernel_log.read(Tree())] == kept

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from shlex import quote
 
 from ..base.frozen import replace
-from ..knowledge.processes import RESOURCES
+from ..knowledge.processes import RDMA_VARIABLES, RESOURCES
 from ..model.facts import Line
 from ..model.findings import UNCONFIRMED, Finding, Label
 from ..model.inquiry import CHANNEL, Defect, Inquiry, Suspect
@@ -59,6 +59,9 @@ def _of_suspect(case: Case, suspect: Suspect) -> _Advice:
         return _of_cgroup(suspect)
     if suspect.kind == "variable":
         fix = "take it out of that line" if suspect.origin else f"unset {name} where this process was started"
+        if not name.startswith(RDMA_VARIABLES):  # Its value may be a secret.
+            by = _set_by(suspect.origin and replace(suspect.origin, text=name))
+            return _Advice(f"The variable {name} is set{by}", fix)
         return _Advice(f"The variable {name} is {value!r}{by}", fix)
     if suspect.kind == "setting":
         fix = f"take {name} out of the unit or loosen it, run systemctl daemon-reload, and restart the unit"
@@ -135,7 +138,8 @@ def _working(case: Case, outcomes: Sequence[Outcome]) -> set[Label]:
 def _is_cured(case: Case, finding: Finding, inquiry: Inquiry) -> bool:
     """Tell whether a finding is about something that works once the causes are gone, and not before."""
     if finding.layer != "traffic":
-        cured = _working(case, inquiry.without) - _working(case, inquiry.again)
+        # What fails for a workload alone may be the verifier's own reading, which the same cause has tripped.
+        cured = _working(case, inquiry.without) - _working(case, () if case.workload else inquiry.again)
         return not cured.isdisjoint(finding.breaks) or (labels.DEVICES in finding.breaks and not case.devices)
     step = (finding.check.partition(".")[2], finding.owner)
     before, after = (
@@ -173,6 +177,11 @@ def _unconfirmed(finding: Finding, inquiry: Inquiry) -> Finding:
     return replace(finding, observed="; ".join(evidence))
 
 
+def _without_advice(finding: Finding, reason: str, inquiry: Inquiry) -> Finding:
+    cause = f"{finding.cause} {reason} {UNCONFIRMED}"
+    return _unconfirmed(replace(finding, cause=cause, fix="", commands=(), repair_tag="", parts=(), files=()), inquiry)
+
+
 def is_about_software(finding: Finding) -> bool:
     """Tell whether a finding is a failure that a program's files or surroundings may have caused."""
     about_access = finding.check in ("device.node", "device.cm", "device.namespace", "device.present")
@@ -204,7 +213,8 @@ def explained(case: Case, finding: Finding) -> Finding:
         if mends_it:
             return replace(finding, cause=f"{finding.cause} {_with(finding, advice).cause}")
         return _with(finding, advice)
+    if case.workload and finding.layer != "device" and finding.commands:
+        return _without_advice(finding, "The same files work for root.", inquiry)
     if finding.parts and not finding.sure and set(finding.files) <= set(inquiry.intact):
-        cause = f"{finding.cause} The file is as its package has it. {UNCONFIRMED}"
-        finding = replace(finding, cause=cause, fix="", commands=(), repair_tag="", parts=(), files=())
+        return _without_advice(finding, "The file is as its package has it.", inquiry)
     return finding if finding.fix else _unconfirmed(finding, inquiry)

@@ -58,9 +58,7 @@ def _private_nodes(case: Case) -> list[DeviceNode]:
 
 def _remaking(case: Case, node: DeviceNode, mode: str) -> tuple[str, ...]:
     """Make a node with the access that the site means it to have: by udev's rules, or else as its siblings have it."""
-    path, (mkdir, move) = quote(node.path), remedies.set_aside(_FOLDER)
-    in_its_place = f"[ -d {_FOLDER} ] || [ ! -e {_FOLDER} ] || {{ {mkdir} && {move}; }}"
-    commands = [f"{{ {in_its_place}; }} && mkdir -p -m 755 {_FOLDER}"]
+    path, commands = quote(node.path), [remedies.make_folder(_FOLDER)]
     if node.found == "not a device":
         mkdir, move = remedies.set_aside(node.path)
         commands += [mkdir, f"[ -c {path} ] || {{ {move}; }}"]

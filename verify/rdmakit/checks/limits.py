@@ -85,7 +85,7 @@ def _lifting(rules: tuple[LimitRule, ...], domain: str) -> str:
 def _login(case: Case, subject: str, account: Account, needed: int, measured: int | None = None) -> Finding:
     limits = case.facts.limits
     rule = governing_rule(limits.rules or (), account, limits.inherited)
-    kib = login_limit(limits, account) if measured is None or limits.pam_applies is False else measured
+    kib = login_limit(limits, account) if measured is None else measured
     if kib is None:
         asked = case.captured or case.expectation.min_memlock_kib or account is not ANYONE
         return _of_logins(case, Finding("unknown", subject, "the limits for logins cannot be read", advisory=not asked))

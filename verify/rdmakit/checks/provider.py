@@ -40,13 +40,8 @@ def _unlisted(case: Case, device: Device, build: VerbsBuild, provider: Provider)
         f"{name}.driver is missing or wrong, "
         f"so libibverbs never loads the {name} provider and cannot see {device.name}."
     )
-    # Something else may be in the place of the folder or of the file, such as a link that leads nowhere.
-    folder, (mkdir, move_folder), (_, move) = (
-        quote(build.config_folder),
-        remedies.set_aside(build.config_folder),
-        remedies.set_aside(path),
-    )
-    commands = (mkdir, f"[ -d {folder} ] || {{ {move_folder}; }}", *commands, *remedies.keep(path))
+    _, move = remedies.set_aside(path)
+    commands = (remedies.make_folder(build.config_folder), *commands, *remedies.keep(path))
     commands += (
         f"[ ! -d {quote(path)} ] || {{ {move}; }}",
         f"echo {quote(f'driver {name}')} | install -D -m 644 /dev/stdin {quote(path)}",

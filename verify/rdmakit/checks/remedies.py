@@ -43,6 +43,13 @@ def set_aside(path: str, *, endings: str = "") -> tuple[str, ...]:
     return f"mkdir -p {folder}", _if_local(dirname(path), move)
 
 
+def make_folder(path: str) -> str:
+    """Make a folder. A file or a dead link in its place goes into the quarantine."""
+    name, kept = quote(path), quote(KEPT_BY_HAND + path)
+    clear = f"{{ [ ! -e {name} ] && [ ! -L {name} ]; }} || {{ mkdir -p {kept} && mv --backup=numbered {name} {kept}; }}"
+    return f"[ -d {name} ] || {{ {clear}; mkdir -p -m 755 {name}; }}"
+
+
 def move_home(path: str, home: str) -> tuple[str, ...]:
     """Move a file to where it belongs, unless that place is filled. It gets that place's SELinux label."""
     folder = quote(dirname(home))

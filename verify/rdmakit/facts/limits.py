@@ -106,16 +106,21 @@ def account(name: str) -> Account:
 
 
 def _shape_logins(tree: Tree) -> bool:
+    """Tell whether a login's files name a limit or a variable that matters, or run what cannot be followed."""
     from . import origins
 
     others = "|".join(name for name in RESOURCES if name != "memlock")
     telling = re.compile(rf"\bulimit\b|\b(?:{'|'.join(RDMA_VARIABLES)})|^\s*\*\s+\S+\s+(?:{others})\s")
-    for line in tree.lines([*origins.profiles(tree), *origins.pam_files(tree), *origins.sshd_files(tree)]):
-        reads_more = line.file.startswith("/etc/profile.d/") and re.search(
-            r"(?:^|[\s;])(?:\.|source|module) ", line.text
-        )
-        if reads_more or telling.search(line.text):
+    paths = [*origins.profiles(tree), *origins.pam_files(tree), *origins.sshd_files(tree)]
+    for line in tree.lines(paths):  # It also reads those that are added on the way.
+        if telling.search(line.text):
             return True
+        for word in re.findall(r"(?:^|[\s;])(?:\.|source|module) +([^\s;]+)", line.text):
+            if not re.fullmatch(r"/[\w./-]+", word):
+                if line.file.startswith("/etc/profile.d/"):
+                    return True
+            elif word not in paths:
+                paths.append(word)
     return False
 
 

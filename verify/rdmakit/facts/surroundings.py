@@ -42,6 +42,7 @@ def parse(text: str) -> Surroundings | None:
         controller: path
         for controllers, path in re.findall(r"(?m)^\d+:([\w,=]*):(/.*)", status)
         for controller in controllers.split(",")
+        if ".." not in path.split("/")
     }
     return Surroundings(
         limits=limits,

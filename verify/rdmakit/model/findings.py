@@ -101,6 +101,11 @@ def decisive(result: Result) -> list[Finding]:
     ]
 
 
+def is_workloads_doubt(found: Finding) -> bool:
+    """Tell whether something could not be tested as a user or a unit, which may be the work of its surroundings."""
+    return bool(found.workload) and found.status == "unknown" and not (found.advisory or found.needs_peer)
+
+
 def reason(found: Finding) -> str:
     """Return a finding in one line, with the words that matter most at its start."""
     return printable(f"{found.check} {found.subject}: {found.cause or found.observed}")

@@ -14,7 +14,7 @@ from ..checks.module import failed_to_load
 from ..checks.registry import CHECKS
 from ..facts.tree import READ_SECONDS, Tree
 from ..model.facts import NextBoot
-from ..model.findings import THE_WIRE, Finding, Result
+from ..model.findings import THE_WIRE, Finding, Result, is_workloads_doubt
 from ..model.untested import in_findings
 from ..model.workload import Workload
 from .profile import profile
@@ -143,7 +143,9 @@ def examine(case: Case, deadline: float, *, strict: bool = False, focus: Workloa
 
         case = with_any_login(case, deadline)
     findings = tuple(engine.judge(case, views))
-    if case.source == "live" and (unseen or any(found.status == "fail" for found in findings)):
+    if case.source == "live" and (
+        unseen or any(found.status == "fail" or is_workloads_doubt(found) for found in findings)
+    ):
         from .follow_up import follow_up
 
         findings = follow_up(replace(case, level=level), views, unseen, findings, deadline)

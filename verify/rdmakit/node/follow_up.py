@@ -15,7 +15,7 @@ from ..facts.gather import gather
 from ..facts.tree import Tree
 from ..knowledge.processes import RDMA_VARIABLES
 from ..model.facts import Facts
-from ..model.findings import Finding
+from ..model.findings import Finding, is_workloads_doubt
 from ..model.inquiry import CHANNEL, Inquiry, Suspect
 from ..model.probes import Probed, Target
 from ..model.workload import Workload
@@ -27,13 +27,14 @@ from .workload import identity
 
 _MOST_SECONDS = 40
 _TO_REPORT_SECONDS = 1.5
+_DEMANDING = ("register", "rdma_cm")  # These need the most memory, and the most descriptors.
 
 
 def _until(deadline: float) -> float:
     return min(deadline - _TO_REPORT_SECONDS, time.monotonic() + _MOST_SECONDS)
 
 
-def _targets(case: Case, seen: Case, *, large: bool = False) -> Iterator[Target]:
+def _targets(case: Case, seen: Case, *, thorough: bool = False) -> Iterator[Target]:
     """Yield what to retry: each port's first probe, librdmacm's start, and the probes that failed in `seen`.
 
     `case` is root's, since a workload may not even see the ports. A hang is not tried again.
@@ -48,8 +49,10 @@ def _targets(case: Case, seen: Case, *, large: bool = False) -> Iterator[Target]
             continue
         failed = [one.probe for one in own if one.result in ("failed", "hung") and one.failure in (None, "crash")]
         probes = [*first, *(() if device.lacks("rdma_cm") else [CHANNEL]), *failed]
-        if large and not traffic.why_not(case, device, port, "register"):
-            probes.append("register")
+        if thorough:
+            probes += [
+                probe for probe in traffic.probes_for(replace(case, level="full"), device, port) if probe in _DEMANDING
+            ]
         known = [probe for probe in dict.fromkeys(probes) if probe == CHANNEL or probe in traffic.PROBES]
         yield target(case, device, port, tuple(known))
 
@@ -68,18 +71,26 @@ def _beneath_mounts(case: Case, deadline: float) -> Case:
 
 def _inquiry(case: Case, seen: Case, findings: Sequence[Finding], deadline: float) -> Inquiry | None:
     own = [found for found in findings if found.workload == str(seen.workload or "")]
-    software = [found for found in own if causes.is_about_software(found)]
-    memlock = seen.workload or not seen.facts.limits.exempt
-    if not software and not (
-        memlock and any(found.check == "limits.memlock" and found.status == "fail" for found in own)
-    ):
+    software = [found for found in own if causes.is_about_software(found) or is_workloads_doubt(found)]
+    pinched = any(found.check == "limits.memlock" and found.status == "fail" for found in own)
+    if not software and not (pinched and (seen.workload or not seen.facts.limits.exempt)):
         return None
     targets: list[Target] = []
     # A missing adapter is no reason to try those that are there.
     if seen.level != "passive" and any(found.check != "device.present" or not case.devices for found in software):
-        targets = list(_targets(case if seen.workload else _beneath_mounts(case, deadline), seen))
+        thorough = bool(seen.workload) and seen.level == "full" and not seen.probed.outcomes
+        targets = list(_targets(case if seen.workload else _beneath_mounts(case, deadline), seen, thorough=thorough))
     who = partial(identity, case, seen.workload) if seen.workload else ThisProcess
     return inquiry.inquire(replace(case, workload=seen.workload), who, targets, deadline)
+
+
+def _failure(case: Case, workload: Workload, found: Inquiry) -> Finding:
+    """Return the failure that a workload's retries have shown, where its own look at the node has not."""
+    failed = next(outcome for outcome in found.again if outcome.result != "ok")
+    check = f"traffic.{'rdma_cm' if failed.probe == CHANNEL else failed.probe}"
+    finding = Finding("fail", failed.port, failed.detail, check=check, workload=str(workload))
+    finding = effects.with_effect(replace(case, workload=workload), causes.with_causes(case, finding, found))
+    return engine.excused(case, finding)
 
 
 def _of_unseen(case: Case, workload: Workload, why: str, deadline: float) -> Finding:
@@ -87,17 +98,16 @@ def _of_unseen(case: Case, workload: Workload, why: str, deadline: float) -> Fin
     name = str(workload)
     cause = f"The verifier could not be run as {name}."
     finding = Finding("unknown", name, observed=why, cause=cause, check="limits.memlock", workload=name)
-    targets = list(_targets(case, replace(case, probed=Probed()), large=True)) if case.level != "passive" else []
+    if case.level == "passive":
+        return finding
+    targets = list(_targets(case, replace(case, probed=Probed()), thorough=case.focused and case.level == "full"))
     found = inquiry.inquire(replace(case, workload=workload), partial(identity, case, workload), targets, deadline)
     if found is None or not found.causes:
         return finding
-    named = causes.with_causes(case, finding, found)
-    if not found.started:  # Python could not start. Another program might.
-        return replace(named, cause=f"{cause} {named.cause}")
-    failed = next(outcome for outcome in found.again if outcome.result != "ok")
-    check = f"traffic.{'rdma_cm' if failed.probe == CHANNEL else failed.probe}"
-    failure = replace(named, status="fail", subject=failed.port, observed=failed.detail, check=check)
-    return engine.excused(case, effects.with_effect(replace(case, workload=workload), failure))
+    if found.started:
+        return _failure(case, workload, found)
+    named = causes.with_causes(case, finding, found)  # Python could not start. Another program might.
+    return replace(named, cause=f"{cause} {named.cause}")
 
 
 def follow_up(
@@ -108,8 +118,12 @@ def follow_up(
     root = replace(case, level="quick") if case.focused and case.level == "full" else case
     root = replace(root, inquiry=_inquiry(case, root, findings, until))
     views = [replace(view, inquiry=_inquiry(case, view, findings, until)) for view in views]
-    doubts = [_of_unseen(case, workload, why, until) for workload, why in unseen.items()]
-    return (*engine.judge(root, views), *doubts)
+    judged = engine.judge(root, views)
+    failing = {found.workload for found in judged if causes.is_about_software(found)}
+    for view in views:
+        if view.workload and view.inquiry and view.inquiry.causes and str(view.workload) not in failing:
+            judged.append(_failure(case, view.workload, view.inquiry))
+    return (*judged, *(_of_unseen(case, workload, why, until) for workload, why in unseen.items()))
 
 
 def with_any_login(case: Case, deadline: float) -> Case:
@@ -127,6 +141,6 @@ def with_any_login(case: Case, deadline: float) -> Case:
 
     if not any(traffic.moved_data(case, port) for _, port in case.ports):
         return case
-    targets = list(_targets(case, case, large=True)) if run_job(worth_a_retry, until).items else []
+    targets = list(_targets(case, case, thorough=True)) if run_job(worth_a_retry, until).items else []
     as_nobody = replace(case, workload=Workload("user", "nobody"))
     return replace(case, any_login=inquiry.inquire(as_nobody, login, targets[:1], until))

@@ -33,6 +33,7 @@ Item = TypeVar("Item")
 
 _RETRY_SECONDS = 12
 _MOST_MESSAGES = 5
+_REFUSALS = (None, errno.EACCES, errno.EPERM, errno.ENOENT, errno.ENODEV)  # How a closed file shows in a probe.
 
 
 class _Retry(NamedTuple):
@@ -152,7 +153,7 @@ def _steps(case: Case, identity: Identity, targets: Sequence[Target], deadline: 
     suspects = [*touched.mounts(), *identity.settings(), *surroundings.suspects(seen), *_of_cgroups(tree, seen, failed)]
     defects = [*denials.of_process(messages, again.pid), *evidence.of_memory(tree, failed)]
     defects += evidence.of_routes(case, targets, failed)
-    if seen.uid:
+    if seen.uid and any(outcome.status is None and outcome.errno in _REFUSALS for outcome in failed):
         defects += run_job(partial(access.denials, touched.needed, seen), deadline).items
     intact: list[str] = []
     if case.workload:  # The node's own mounts and files are root's to ask about. A user's child gets no other view.
@@ -176,6 +177,9 @@ def _steps(case: Case, identity: Identity, targets: Sequence[Target], deadline: 
         yield replace(found, cleared=tuple(suspects) if best.pid else ())
         return
     causes = fewest(suspects, lambda lifted: without(lifted).passed >= best.passed)
+    if retry((), {}).passed >= best.passed:  # The fault went away by itself, and any suspect would look guilty.
+        yield replace(found, again=best.outcomes, untried=(), defects=())
+        return
     yield replace(found, without=best.outcomes, causes=_with_origins(identity, causes), untried=())
 
 

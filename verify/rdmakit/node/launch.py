@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from ..model.facts import Line
 from ..model.inquiry import Surroundings, Suspect
 
 _NEEDS_THE_PACKAGE = 77
+_SET_PIPE_SIZE = 1031  # F_SETPIPE_SZ, which Python 3.9 does not name.
 _FIRST_LINE = "import sys; exec(eval(sys.stdin.buffer.readline()))"  # Every shell passes this on as it is.
 # The other identity may be unable to read our files. Then the package comes on standard input too.
 _START = """\
@@ -60,6 +62,17 @@ class Identity(Protocol):
         """Return how to run a retry: without some suspects, with further variables, and with no memlock limit."""
 
 
+def _read_until_exit(child: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
+    """What a profile starts in the background keeps the pipes open."""
+    while True:
+        has_ended = child.poll() is not None
+        try:
+            return child.communicate(timeout=0.2)
+        except subprocess.TimeoutExpired as late:
+            if has_ended:
+                return late.output or b"", late.stderr or b""
+
+
 def run(
     command: Sequence[str],
     stdin: bytes,
@@ -77,10 +90,16 @@ def run(
             os._exit(126)
 
     def job() -> Iterator[Ended]:
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, check=False, cwd="/", preexec_fn=prepared, executable=executable
+        source, sink = os.pipe()
+        fcntl.fcntl(sink, _SET_PIPE_SIZE, len(stdin))
+        os.write(sink, stdin)
+        os.close(sink)
+        pipe = subprocess.PIPE
+        child = subprocess.Popen(
+            command, stdin=source, stdout=pipe, stderr=pipe, cwd="/", preexec_fn=prepared, executable=executable
         )
-        yield Ended(done.returncode, *(text.decode(errors="surrogateescape") for text in (done.stdout, done.stderr)))
+        texts = _read_until_exit(child)
+        yield Ended(child.returncode, *(text.decode(errors="surrogateescape") for text in texts))
 
     job_result = isolation.run_job(job, deadline)
     return job_result.items[0] if job_result.items else Ended(None, "", f"it {job_result.problem}")
@@ -104,8 +123,7 @@ def ask(start: Start, module: str, request: str, deadline: float) -> Ended:
     }
     program = "".join(f"{name} = {value!a}\n" for name, value in names.items()) + _START
     command = [os.path.realpath(sys.executable), "-I", "-B", "-c", _FIRST_LINE]
-    if os.path.isdir(folder):
-        ended = start(command, f"{program!a}\n".encode(), deadline)
-        if ended.code != _NEEDS_THE_PACKAGE:
-            return ended
+    ended = start(command, f"{program!a}\n".encode(), deadline)
+    if ended.code != _NEEDS_THE_PACKAGE:  # That code also shows that it is Python which reads the input.
+        return ended
     return start(command, f"{program!a}\n".encode() + _archive(), deadline)

@@ -24,6 +24,12 @@ def set_limit(name: str, soft: int, hard: int) -> None:
     resource.setrlimit(getattr(resource, f"RLIMIT_{name.upper()}"), (soft, hard))
 
 
+def within_reach(name: str, soft: int, hard: int) -> tuple[int, int]:
+    """Return a limit, cut down to what this process could set without being root."""
+    most = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))[1]
+    return (most if is_below(most, soft) else soft), (most if is_below(most, hard) else hard)
+
+
 def join(cgroup_folder: str) -> None:
     Path(cgroup_folder, "cgroup.procs").write_text("0")
 

@@ -19,6 +19,7 @@ from functools import cached_property, partial
 from itertools import count, takewhile
 
 from ..base import programs
+from ..base.frozen import replace
 from ..facts import limits, origins, surroundings, units
 from ..facts.tree import Tree
 from ..model.facts import SERVICE_MEMLOCK_KIB, Account, Line
@@ -27,6 +28,8 @@ from . import launch, lifting
 from .launch import Ended, Start
 
 _SHAPING = re.compile(r"\s*-?(auth|session)\s+(?:\[[^]]*\]|\S+)\s+(\S*pam_(?:limits|env|umask|group)\.so[^#]*)")
+_OWN_KEYRING = "session optional pam_keyinit.so force\n"  # Else the user would possess root's keys.
+_BEGUN = "rdmakit: the profiles have run"
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _ESTABLISH_CREDENTIALS, _CONVERSATION_ERROR = 2, 19
 _SECONDS = 5
@@ -95,12 +98,13 @@ class Login:
 
     def _sshd_setting(self, key: str) -> str:
         """Return a setting that holds for all users."""
-        for line in self._tree.lines(origins.sshd_files(self._tree)):
-            name, *values = re.split(r"[\s=]+", line.text.strip(), maxsplit=1)
-            if name.lower() == key:
-                return "".join(values)
-            if name.lower() == "match":
-                break
+        for path in origins.sshd_files(self._tree):
+            for line in self._tree.lines([path]):
+                name, *values = re.split(r"[\s=]+", line.text.strip(), maxsplit=1)
+                if name.lower() == key:
+                    return "".join(values)
+                if name.lower() == "match":
+                    break
         return ""
 
     def _as_sshds_child(self) -> Surroundings | None:
@@ -121,7 +125,8 @@ class Login:
         if os.geteuid() != 0:
             return
         service = next((name for name in ("sshd", "login") if tree.exists(f"/etc/pam.d/{name}")), "runuser")
-        stack = [] if self._sshd_setting("usepam").lower() == "no" else list(limits.pam_stack(tree, service))
+        without_pam = tree.exists("/etc/ssh/sshd_config") and not self._sshd_setting("usepam").lower().startswith("yes")
+        stack = [] if without_pam else list(limits.pam_stack(tree, service))
         sshd = self._as_sshds_child()
         if any("pam_systemd.so" in line for line in stack):
             _enter_slice(entry.pw_uid)
@@ -130,7 +135,7 @@ class Login:
                 lifting.join(surroundings.cgroup_folder(sshd.cgroups, "rdma"))
         os.setgroups(list(self._account.groups.values()))
         shaping = filter(None, map(_SHAPING.match, stack))
-        _open_session(entry.pw_name, "".join(f"{found[1]} optional {found[2]}\n" for found in shaping))
+        _open_session(entry.pw_name, _OWN_KEYRING + "".join(f"{found[1]} optional {found[2]}\n" for found in shaping))
         with suppress(ValueError):
             os.environ.update(word.partition("=")[::2] for word in shlex.split(self._sshd_setting("setenv")))
 
@@ -151,10 +156,13 @@ class Login:
                 os.environ["PS4"] = origins.BASH_TRACE
 
         name = os.path.basename(self._shell)
-        if name in ("nologin", "false") or not os.access(self._shell, os.X_OK):
-            return launch.run(command, stdin, deadline, prepare)
-        options = "-xc" if trace and name == "bash" else "-c"
-        return launch.run([f"-{name}", options, f"exec {shlex.join(command)}"], stdin, deadline, prepare, self._shell)
+        if name not in ("nologin", "false") and os.access(self._shell, os.X_OK):
+            options, line = "-xc" if trace and name == "bash" else "-c", f"echo {_BEGUN}; exec {shlex.join(command)}"
+            ended = launch.run([f"-{name}", options, line], stdin, deadline, prepare, self._shell)
+            # A profile may end by starting another shell, and some shells take no commands.
+            if _BEGUN in ended.output or ended.code is None or ended.code < 0:
+                return ended
+        return launch.run(command, stdin, deadline, prepare)
 
     def surroundings(self, deadline: float) -> Surroundings | None:
         ended = self.run(["/bin/cat", *surroundings.FILES], b"", deadline, trace=True)
@@ -190,7 +198,9 @@ class Login:
         def prepare() -> None:
             assert self._seen is not None
             self._enter()
-            lifting.give(self._seen, lifted, variables)
+            # What was seen is the user's own word, and root must not raise a limit on that.
+            held = {name: lifting.within_reach(name, *pair) for name, pair in self._seen.limits.items()}
+            lifting.give(replace(self._seen, limits=held), lifted, variables)
             self._become()
 
         return partial(launch.run, prepare=prepare)

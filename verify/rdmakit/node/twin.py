@@ -23,6 +23,7 @@ from .launch import Ended, Start
 _UNSET = ("", "~", "no", "default", "auto", "all", "infinity", "[unprintable]", "2147483646")
 # Without these a retry would be another user's, or would pass for the wrong reason.
 _IDENTITY = ("User", "Group", "SupplementaryGroups", "DynamicUser", "AmbientCapabilities", "Slice")
+_CLOSING_DEVICES = ("PrivateDevices", "ProtectClock", "DeviceAllow")
 _DEVICE_LIST = ("DevicePolicy", "DeviceAllow")
 
 
@@ -36,7 +37,8 @@ class Twin:
 
     def _sandbox(self) -> Iterator[tuple[str, str]]:
         for key in SANDBOX_SETTINGS:
-            yield from ((key, value) for value in self._unit.properties.get(key, ()) if value not in _UNSET)
+            unset = (*_UNSET, "0") if key == "SystemCallErrorNumber" else _UNSET  # Old releases show, and refuse, 0.
+            yield from ((key, value) for value in self._unit.properties.get(key, ()) if value not in unset)
         yield "CapabilityBoundingSet", self._one.get("CapabilityBoundingSet", "")
 
     def _rdma_limits(self, name: str) -> Iterator[str]:
@@ -50,6 +52,8 @@ class Twin:
 
     def _options(self, name: str, lifted: Sequence[Suspect]) -> Iterator[str]:
         gone = {(suspect.kind, suspect.name) for suspect in lifted}
+        if not self.origin(Suspect("setting", "DevicePolicy")):  # systemd derives it from these, and will again.
+            gone.update(("setting", "DevicePolicy") for key in _CLOSING_DEVICES if ("setting", key) in gone)
         if ("setting", "DevicePolicy") in gone:  # A list of devices closes all others by itself.
             gone.add(("setting", "DeviceAllow"))
         yield from (f"{key}={value}" for key, value in self._sandbox() if ("setting", key) not in gone)

@@ -53,7 +53,7 @@ def answer(request: str) -> None:
         gather(Tree(), wanted, deadline), wanted, asked.level, selection=asked.selection, workload=asked.workload
     )
     case = probe(case, deadline) if asked.level != "passive" else case
-    print(json.dumps(records.dump(_View(case.facts, case.probed))))
+    print("\n" + json.dumps(records.dump(_View(case.facts, case.probed))))  # A profile may have left a line open.
 
 
 def identity(case: Case, workload: Workload) -> "Union[Login, Twin]":
