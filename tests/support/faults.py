@@ -256,6 +256,12 @@ FAULTS = [
         "userspace",
     ),
     Fault(
+        "a folder in the place of a library's link",
+        "rm $L/libibverbs.so.1; mkdir $L/libibverbs.so.1",
+        {"library.loadable": "is a folder"},
+        typed=True,
+    ),
+    Fault(
         "provider of another driver",
         "cp $P/libsiw-rdmav34.so $P/librxe-rdmav34.so",
         {"provider.loadable": "does not list rxe0"},

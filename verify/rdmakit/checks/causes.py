@@ -85,14 +85,15 @@ def _of_suspect(case: Case, suspect: Suspect) -> _Advice:
         )
     if suspect.value:
         cause = f"{name}, which every RDMA program loads, is not as the package {suspect.value} has it"
-        return _Advice(cause, f"reinstall the package {suspect.value}", remedies.reinstall(case, suspect.value))
+        return _Advice(cause, f"reinstall the package {suspect.value}", remedies.reinstall(case, suspect.value, name))
     return _Advice(f"Every RDMA program loads {name if '-rdmav' in name else 'a library'}{by}", "take that line out")
 
 
 def _of_defect(case: Case, defect: Defect) -> _Advice:
     cause = f"{defect.name} {defect.words}{_set_by(defect.origin)}"
-    if defect.kind == "altered":
-        return _Advice(cause, f"reinstall the package {defect.package}", remedies.reinstall(case, defect.package))
+    if defect.package:
+        commands = remedies.reinstall(case, defect.package, defect.name)
+        return _Advice(cause, f"reinstall the package {defect.package}", commands)
     fixes = {
         "mode": "let the user in, by its mode or its group",
         "acl": f"take the entry out that getfacl {quote(defect.name)} shows",
@@ -207,10 +208,8 @@ def explained(case: Case, finding: Finding) -> Finding:
     own = finding.repair_tag and finding.sure and not untried
     if (untried or defects) and not own:
         advice = [*(_of_suspect(case, one) for one in untried), *(_of_defect(case, defect) for defect in defects)]
-        mends_it = (
-            finding.parts and not untried and {defect.package for defect in defects} == remedies.packages(case, finding)
-        )
-        if mends_it:
+        reinstalled = {defect.package if defect.kind == "altered" else "" for defect in defects}
+        if finding.parts and not untried and reinstalled == remedies.packages(case, finding):
             return replace(finding, cause=f"{finding.cause} {_with(finding, advice).cause}")
         return _with(finding, advice)
     if case.workload and finding.layer != "device" and finding.commands:

@@ -151,7 +151,7 @@ def _library(case: Case, userspace: Userspace, library: Library) -> Finding:
             name,
             observed=_fault(picked),
             cause=f"The library {name} cannot be loaded.",
-            commands=remedies.keep(picked.path),
+            commands=remedies.make_room(picked.path),
             repair_tag="userspace",
             files=(picked.path,),
             parts=(name,),

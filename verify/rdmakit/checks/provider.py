@@ -40,12 +40,8 @@ def _unlisted(case: Case, device: Device, build: VerbsBuild, provider: Provider)
         f"{name}.driver is missing or wrong, "
         f"so libibverbs never loads the {name} provider and cannot see {device.name}."
     )
-    _, move = remedies.set_aside(path)
-    commands = (remedies.make_folder(build.config_folder), *commands, *remedies.keep(path))
-    commands += (
-        f"[ ! -d {quote(path)} ] || {{ {move}; }}",
-        f"echo {quote(f'driver {name}')} | install -D -m 644 /dev/stdin {quote(path)}",
-    )
+    write = f"echo {quote(f'driver {name}')} | install -D -m 644 /dev/stdin {quote(path)}"
+    commands = (remedies.make_folder(build.config_folder), *commands, *remedies.make_room(path), write)
     return Finding(
         "fail",
         device.name,
@@ -90,7 +86,7 @@ def _plugin(case: Case, device: Device, build: VerbsBuild, provider: Provider) -
             device.name,
             observed=observed,
             cause=f"The provider plugin for {name} {cause}, {so}",
-            commands=remedies.keep(plugin.path) if plugin else tuple(in_the_way),
+            commands=remedies.make_room(plugin.path) if plugin else tuple(in_the_way),
             repair_tag="userspace",
             files=(plugin.path if plugin else build.library,),  # It is libibverbs that looks where none is.
             parts=("providers",),

@@ -43,6 +43,12 @@ def set_aside(path: str, *, endings: str = "") -> tuple[str, ...]:
     return f"mkdir -p {folder}", _if_local(dirname(path), move)
 
 
+def make_room(path: str) -> tuple[str, ...]:
+    """Clear the way for a new file. dpkg would leave a folder in a link's place, and delete one in a file's."""
+    _, move = set_aside(path)
+    return *keep(path), f"[ ! -d {quote(path)} ] || {{ {move}; }}"
+
+
 def make_folder(path: str) -> str:
     """Make a folder. A file or a dead link in its place goes into the quarantine."""
     name, kept = quote(path), quote(KEPT_BY_HAND + path)
@@ -77,10 +83,10 @@ def packages(case: Case, finding: Finding) -> set[str]:
     return {_names(case)[part] for part in finding.parts}
 
 
-def reinstall(case: Case, package: str) -> tuple[str, ...]:
-    """Unpack the installed version of any package again."""
+def reinstall(case: Case, package: str, damaged: str) -> tuple[str, ...]:
+    """Unpack the installed version of any package again, for the sake of one of its files."""
     family = family_of(case.facts.system.os_ids)
-    return (*family.refresh, family.reinstall.format(package=quote(package))) if family else ()
+    return (*make_room(damaged), *family.refresh, family.reinstall.format(package=quote(package))) if family else ()
 
 
 def from_package(case: Case, finding: Finding, part: str, *, maybe_absent: bool = False) -> Finding:

@@ -47,10 +47,10 @@ class Suspect:
 class Defect:
     """Something that is certainly wrong and in the failed program's way, though no child can be run without it."""
 
-    kind: Literal["altered", "mode", "acl", "security", "sysctl", "route"]
+    kind: Literal["altered", "folder", "mode", "acl", "security", "sysctl", "route"]
     name: str  # The file, the sysctl or the interface.
     words: str  # What is wrong with it, as words that follow its name.
-    package: str = ""  # The package that has the right file.
+    package: str = ""  # The package that has the right file. `site` restores one that is altered, and moves no folder.
     origin: Line | None = None
 
 

@@ -98,13 +98,14 @@ class Touched:
                 altered.append(Defect("altered", path, "is missing", package))
             elif _stem(real) != _stem(path):
                 altered.append(Defect("altered", path, f"is a link to {real}", package))
+            elif os.path.isdir(path):
+                altered.append(Defect("folder", path, "is a folder", package))
             elif real in changed or not os.path.isfile(real):
-                damage = "is a folder" if os.path.isdir(real) else elf.damage(tree, path)
-                words = damage or f"is not as the package {package} has it"
+                words = elf.damage(tree, path) or f"is not as the package {package} has it"
                 altered.append(Defect("altered", path, words if real == path else f"(that is {real}) {words}", package))
             else:
                 intact.append(path)
-        return altered, intact
+        return list({self._as_listed(defect.name): defect for defect in altered}.values()), intact
 
     def _as_listed(self, path: str) -> str:
         """Return a path with its folder resolved, since /lib is /usr/lib."""

@@ -78,7 +78,9 @@ def _inquiry(case: Case, seen: Case, findings: Sequence[Finding], deadline: floa
     targets: list[Target] = []
     # A missing adapter is no reason to try those that are there.
     if seen.level != "passive" and any(found.check != "device.present" or not case.devices for found in software):
-        thorough = bool(seen.workload) and seen.level == "full" and not seen.probed.outcomes
+        # What keeps a workload from its probes may itself show only in a demanding one.
+        no_lead = not any(found.layer == "traffic" for found in software)
+        thorough = bool(seen.workload) and seen.level == "full" and no_lead
         targets = list(_targets(case if seen.workload else _beneath_mounts(case, deadline), seen, thorough=thorough))
     who = partial(identity, case, seen.workload) if seen.workload else ThisProcess
     return inquiry.inquire(replace(case, workload=seen.workload), who, targets, deadline)
