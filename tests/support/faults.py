@@ -322,7 +322,7 @@ FAULTS = [
         {"address.firewall": "4791"},
         "network",
     ),
-    Fault("multicast dropped", "drop 'ip daddr 224.0.0.0/4'", {"traffic.multicast": "224.0.0.0/4"}),
+    Fault("multicast dropped", "drop 'ip daddr 224.0.0.0/4'", {"traffic.multicast": "Multicast is dropped by"}),
     Fault(
         "a firewall that lets RoCE in",
         (

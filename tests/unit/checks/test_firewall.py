@@ -3,12 +3,13 @@ import json
 import pytest
 from support.captures import write
 from support.inventory import settings
-from support.nodes import facts, judge, roce
+from support.nodes import facts, judge, only, probed, roce
 from support.plans import render
 
 from rdmakit.facts.firewall import from_iptables, from_nft
 from rdmakit.facts.tree import Tree
 from rdmakit.knowledge.paths import MARK
+from rdmakit.model.probes import Outcome
 from rdmakit.plans import firewall, network
 
 
@@ -67,6 +68,14 @@ def test_nftables_sets_and_verdict_maps_are_followed():
             status(nft({"vmap": {"key": {"ct": {"key": "state"}}, "data": {"set": [[state, {"accept": None}]]}}}))
             == expected
         )
+
+
+@pytest.mark.parametrize(("groups", "named"), [("224.0.0.0/4", True), ("239.0.0.0/8", True), ("224.0.0.0/24", False)])
+def test_lost_multicast_is_blamed_on_a_rule_only_if_that_drops_the_probes_group(groups, named):
+    found = facts(roce(provider="rxe"), firewall=tuple(iptables("ACCEPT", f"-A INPUT -d {groups} -j DROP")))
+    lost = Outcome("multicast", "mlx5_0:1", "failed", failure="no-echo")
+    failure = only(judge(found, **probed(Outcome("rc", "mlx5_0:1", "ok"), lost)), "fail")
+    assert (groups in failure.cause, bool(failure.fix)) == (named, named)
 
 
 def test_an_adapter_bypasses_the_firewall():

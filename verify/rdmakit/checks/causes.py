@@ -164,11 +164,11 @@ def _bears_on(finding: Finding, name: str, kind: str) -> bool:
 
 
 def _unconfirmed(finding: Finding, inquiry: Inquiry) -> Finding:
-    evidence = [finding.observed]
+    evidence, retried = [finding.observed], {f"traffic.{one.probe}" for one in inquiry.again}
     again = next((one for one in inquiry.again if one.port == finding.owner and one.result != "ok"), None)
     if again and again.detail not in finding.observed:
         evidence.append(f"in a fresh process: {again.detail}")
-    elif inquiry.again and all(one.result == "ok" for one in inquiry.again):
+    elif finding.check in retried and all(one.result == "ok" for one in inquiry.again):
         evidence.append("in a fresh process it passed")
     if inquiry.cleared:
         names = [suspect.name for suspect in inquiry.cleared]

@@ -17,7 +17,7 @@ ROCE_PORT = 4791
 FIREWALLD = "inet firewalld"
 _HOOKS = {"iif": ("ingress", "prerouting", "input"), "oif": ("output", "postrouting", "egress")}
 _DEEPEST_JUMP = 16
-_MULTICAST = "224.0.0.0/4"
+_MULTICAST, _PRIVATE_GROUPS = "224.0.0.0/4", "239.0.0.0/8"
 
 Packet = Mapping[str, str]
 # What may become of a packet: "accept", "return", or the rule that drops it.
@@ -210,10 +210,14 @@ def _typed(opening: Opening) -> str:
     return f'firewall-cmd --zone="$({zone})" --add-rich-rule={quote(rich_rule(opening))}'
 
 
+def _words(chain: FirewallChain, rule: FirewallRule | None) -> str:
+    return rule.text if rule else f"the policy of chain {chain.name} in {chain.table}"
+
+
 def _finding(
     subject: str, netdev: str, ways: list[Opening], certain: bool, chain: FirewallChain, rule: FirewallRule | None
 ) -> Finding:
-    what = rule.text if rule else f"the policy of chain {chain.name} in {chain.table}"
+    what = _words(chain, rule)
     cause = (
         f"The firewall {'drops' if certain else 'may drop'} UDP port {ROCE_PORT} on {netdev}, "
         "so RoCE cannot reach other nodes, although ping and loopback work."
@@ -237,6 +241,15 @@ def drops(
 ) -> list[tuple[bool, FirewallChain, FirewallRule | None]]:
     """Return what drops RoCE packets between an interface's address, given with its prefix, and its subnet."""
     return [found for way, packet in _packets(netdev, address).items() for found in _verdicts(chains, packet, way)]
+
+
+def multicast_drop(chains: tuple[FirewallChain, ...], netdev: str, own: str) -> str:
+    """Return what is certain to drop a node's RoCE packets to a private group, on their way out or back in."""
+    for way, packet in _packets(netdev, own).items():
+        for certain, chain, rule in _verdicts(chains, {**packet, "daddr": _PRIVATE_GROUPS}, way):
+            if certain:
+                return _words(chain, rule)
+    return ""
 
 
 @check("address.firewall")

@@ -44,7 +44,7 @@ def set_aside(path: str, *, endings: str = "") -> tuple[str, ...]:
 
 
 def make_room(path: str) -> tuple[str, ...]:
-    """Clear the way for a new file. dpkg would leave a folder in a link's place, and delete one in a file's."""
+    """Clear the way for a package's file. A reinstall may leave a folder that is in its place, or delete it."""
     _, move = set_aside(path)
     return *keep(path), f"[ ! -d {quote(path)} ] || {{ {move}; }}"
 

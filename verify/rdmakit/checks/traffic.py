@@ -13,7 +13,7 @@ from ..model import matrix
 from ..model.facts import Device, Port
 from ..model.findings import UNCONFIRMED, Finding, Label
 from ..model.probes import Outcome
-from . import labels, loopback_limits
+from . import firewall, labels, loopback_limits
 from .case import Case
 from .registry import check
 
@@ -144,7 +144,7 @@ def _meaning(outcome: Outcome) -> str:
     if outcome.errno == errno.ENOMEM:
         return "The kernel refused memory."
     if outcome.failure == "no-echo":
-        return "Multicast is dropped, as by a firewall rule for 224.0.0.0/4. Some adapters just do not loop it back."
+        return "Multicast is dropped on the way, or the adapter does not loop it back."
     return _MEANINGS.get(outcome.status or 0, "")
 
 
@@ -197,6 +197,9 @@ def _finding(case: Case, device: Device, port: Port, outcome: Outcome | None) ->
         )
     if outcome.failure == "no-echo" and not device.soft:
         return replace(failure, status="warn")  # Whether an adapter hands a sender its own multicast is a setting.
+    chains, own = case.facts.firewall or (), case.ip(device, port)
+    if outcome.failure == "no-echo" and own and (what := firewall.multicast_drop(chains, port.netdev or "", own)):
+        return replace(failure, cause=f"Multicast is dropped by {what}.", fix=f"let RoCE's multicast past {what}")
     return failure
 
 
