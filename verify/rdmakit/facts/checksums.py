@@ -6,9 +6,9 @@ import hashlib
 import re
 from collections.abc import Sequence
 
+from ..knowledge.distros import families
 from .tree import Tree
 
-_DPKG = "/var/lib/dpkg/info"
 _ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
 _LARGEST = 256 << 20
 _SIGNATURE = b"~Module signature appended~\n"
@@ -20,11 +20,17 @@ def _plain(path: str) -> str:
 
 
 def shipped(tree: Tree, package: str, paths: Sequence[str]) -> dict[str, str]:
-    """Return digests by path: of dpkg's packages with `package` in their names, or of the RPMs that own `paths`."""
-    lists = [name for name in tree.unsorted(_DPKG) if package in name and name.endswith(".md5sums")]
-    text = "\n".join(tree.text(f"{_DPKG}/{name}", 32 << 20) or "" for name in lists if "headers" not in name)
-    if not lists and paths and tree.has_program("rpm"):
-        text = tree.run(["rpm", "-qf", "--qf", r"[%{FILEDIGESTS}  %{FILENAMES}\n]", *paths], 10)[1]
+    """Return digests by path: of the packages with `package` in their names, or else of those that own `paths`."""
+    lists = [
+        f"{family.digest_folder}/{name}"
+        for family in families()
+        for name in (tree.unsorted(family.digest_folder) if family.digest_folder else ())
+        if package in name and name.endswith(".md5sums") and "headers" not in name
+    ]
+    text = "\n".join(tree.text(path, 32 << 20) or "" for path in lists)
+    for query in (family.digest_query for family in families()):
+        if query and paths and not text and tree.has_program(query[0]):
+            text = tree.run([*query, *paths], 10)[1]
     return {_plain(path): digest for digest, path in re.findall(r"(?m)^([0-9a-f]{32,})  (.+)$", text)}
 
 

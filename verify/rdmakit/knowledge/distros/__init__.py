@@ -34,6 +34,8 @@ class Family:
     rebuild_initramfs: tuple[str, ...]  # The command, up to the kernel's release.
     # A file of a node or a sosreport, and a pattern that finds libibverbs' version in it. `check` starts no program.
     verbs_version: tuple[str, str] | None = None
+    digest_folder: str = ""  # It has a list of files' digests for each package, named PACKAGE.md5sums.
+    digest_query: tuple[str, ...] = ()  # The command that prints such a list, up to the files whose packages are meant.
     backported_kernel: str | None = None  # A pattern in the release of a kernel whose number says little of it.
     pam_sets_all: tuple[tuple[str, str], ...] = ()  # The systems whose pam_limits always acts as with `set_all`.
 

@@ -47,5 +47,6 @@ FAMILY = Family(
         "/var/lib/dpkg/status",
         r"(?m)^Package: libibverbs1\nStatus: \w+ ok installed\n(?:.+\n){0,20}?Version: (\S+)",
     ),
+    digest_folder="/var/lib/dpkg/info",
     pam_sets_all=(("debian", "11"), ("debian", "12"), ("ubuntu", "20.04"), ("ubuntu", "22.04"), ("ubuntu", "24.04")),
 )
