@@ -4,14 +4,13 @@ import argparse
 import hashlib
 import json
 import os
-import shutil
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-from support.lab import ROOT, Lab, succeed
+from support.lab import ROOT, Lab, export_verifier
 
 from . import damage, score, touched, trying
 
@@ -31,14 +30,8 @@ def _arguments():
 
 def _verifier(scratch, release):
     """Return a folder with the verifier under test, and a name for its version."""
-    folder = scratch / "verifier"
-    if release:
-        succeed("git", "archive", "-o", scratch / "release.tar", f"{release}:verify", cwd=ROOT)
-        shutil.unpack_archive(scratch / "release.tar", folder)
-    else:
-        shutil.copytree(ROOT / "verify", folder, ignore=shutil.ignore_patterns("__pycache__"))
+    folder = export_verifier(scratch / "verifier", release)
     sources = b"".join(path.read_bytes() for path in sorted(folder.glob("rdmakit/**/*.py")))
-    succeed("/usr/bin/python3", "-m", "compileall", "-q", folder)
     return folder, release or hashlib.sha256(sources).hexdigest()[:8]
 
 

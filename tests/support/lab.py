@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -46,6 +47,18 @@ def succeed(*command, **options):
     done = run(*command, **options)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-6000:]
     return done.stdout
+
+
+def export_verifier(folder, commit=None):
+    """Make a folder with the verifier of a commit, or else of the checkout, compiled as on a node."""
+    if commit:
+        with tempfile.NamedTemporaryFile(suffix=".tar") as archive:
+            succeed("git", "archive", "-o", archive.name, f"{commit}:verify", cwd=ROOT)
+            shutil.unpack_archive(archive.name, folder)
+    else:
+        shutil.copytree(ROOT / "verify", folder, ignore=shutil.ignore_patterns("__pycache__"))
+    succeed("/usr/bin/python3", "-m", "compileall", "-q", folder)
+    return folder
 
 
 @dataclass
