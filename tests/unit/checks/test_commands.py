@@ -136,8 +136,8 @@ def test_a_wrong_driver_file_is_kept_and_the_new_one_is_readable_under_any_umask
 
 def test_a_folder_in_the_place_of_a_file_is_moved_aside_with_what_it_holds(tmp_path):
     write(tmp_path, {f"{LIB}/libibverbs.so.1/notes": "the site's"})
-    shell(remedies.make_room(f"{LIB}/libibverbs.so.1"), tmp_path)
-    assert (os.listdir(f"{tmp_path}{LIB}"), kept(tmp_path)) == ([], ["the site's"])
+    shell([*remedies.make_room(f"{LIB}/libibverbs.so.1"), f"printf new > {LIB}/libibverbs.so.1"], tmp_path)
+    assert kept(tmp_path) == ["new", "the site's"]
 
 
 def restoring(part, system, *, vendor=False, **changes):

@@ -45,7 +45,8 @@ def set_aside(path: str, *, endings: str = "") -> tuple[str, ...]:
 
 def make_room(path: str) -> tuple[str, ...]:
     """Clear the way for a package's file. A reinstall may leave a folder that is in its place, or delete it."""
-    _, move = set_aside(path)
+    kept = quote(f"{KEPT_BY_HAND}{path}.folder")  # Under the file's own name, it would be in the way of `keep`.
+    move = _if_local(dirname(path), f"mv -T --backup=numbered {quote(path)} {kept}")
     return *keep(path), f"[ ! -d {quote(path)} ] || {{ {move}; }}"
 
 
