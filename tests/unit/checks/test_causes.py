@@ -45,6 +45,13 @@ def test_one_confirmed_cause_is_one_failure_however_many_checks_see_it():
     assert (finding.check, finding.commands) == ("device.node", ("mount -o remount,bind,dev /dev/infiniband",))
 
 
+def test_a_wrong_node_that_a_mount_supplies_is_unmounted_and_not_removed():
+    cover = Suspect("mount", "/dev/infiniband/uverbs0", "udev, devtmpfs")
+    found = facts(roce(uverbs=node_file(found="1:3")))
+    (command,) = only(judge(found, inquiry=Inquiry(again=(REFUSED,), untried=(cover,))), "fail").commands
+    assert command.endswith("umount -l /dev/infiniband/uverbs0")
+
+
 def test_commands_are_offered_only_if_they_take_away_every_cause():
     alone = only(judge(facts(roce()), **probed(REFUSED), inquiry=confirmed(RDMA_MAX)), "fail")
     assert alone.commands == ("echo 'mlx5_0 hca_handle=max hca_object=max' > '/sys/fs/cgroup/a b/rdma.max'",)

@@ -157,7 +157,8 @@ def _bears_on(finding: Finding, name: str, kind: str) -> bool:
     if kind in ("sysctl", "route", "cgroup", "limit"):
         return False
     if finding.layer == "device":
-        return name.startswith("/dev") and finding.check in ("device.node", "device.cm") and not finding.commands
+        about_a_node = name.startswith("/dev") and finding.check in ("device.node", "device.cm")
+        return about_a_node and (kind == "mount" or not finding.commands)
     if finding.check == "provider.listed":
         return "libibverbs.d" in name
     return not name.startswith("/dev") and (finding.layer == "provider" or "-rdmav" not in name)

@@ -7,6 +7,7 @@ import stat
 import struct
 from collections.abc import Iterator, Sequence
 
+from ..knowledge.verbs import FIRST_CALLS
 from ..model.facts import SharedObject
 from . import elf
 from .tree import Tree
@@ -85,6 +86,16 @@ def _mapped(tree: Tree) -> list[str]:
     return [line[line.index("/") :] for line in lines if " r-xp " in line and ".so." in line]
 
 
+def _link(path: str) -> None:
+    """Hold a copy that is not the system's to the symbol versions that the system's programs ask for."""
+    folder, _, name = path.rpartition("/")
+    for soname, call in FIRST_CALLS.items():
+        if name.startswith(soname) and folder not in _SYSTEM_FOLDERS:
+            from ..base.linking import open_library  # ctypes is slow to import.
+
+            open_library(path, *call)
+
+
 def load(paths: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Load each file into this process. No verbs call is made.
 
@@ -96,6 +107,7 @@ def load(paths: Sequence[str]) -> Iterator[tuple[str, str]]:
     for path in paths:
         try:
             dlopen(path, os.RTLD_NOW)
+            _link(path)
         except OSError as error:
             yield str(error), ""
         else:

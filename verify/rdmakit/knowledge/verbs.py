@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 LEAST_ROCE_MTU = 352  # 256 bytes and the headers. Below it, iboe_get_mtu in the kernel finds no path MTU.
+# For each library, a call that every program makes, and its symbol version.
+FIRST_CALLS = {
+    "libibverbs.so.1": ("ibv_open_device", "IBVERBS_1.1"),
+    "librdmacm.so.1": ("rdma_create_id", "RDMACM_1.0"),
+}
 COMPLETION_STATUSES = (
     *("SUCCESS", "LOC_LEN_ERR", "LOC_QP_OP_ERR", "LOC_EEC_OP_ERR", "LOC_PROT_ERR", "WR_FLUSH_ERR", "MW_BIND_ERR"),
     *("BAD_RESP_ERR", "LOC_ACCESS_ERR", "REM_INV_REQ_ERR", "REM_ACCESS_ERR", "REM_OP_ERR", "RETRY_EXC_ERR"),

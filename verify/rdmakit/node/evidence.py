@@ -56,6 +56,16 @@ class Touched:
     def mounts(self) -> Iterator[Suspect]:
         return mounts.suspects(self._tree, self.nodes, self.libraries, [*self.settings, *sysfs_paths(self._case)])
 
+    def wrong(self, altered: Sequence[Defect]) -> set[str]:
+        """Return the real paths of the needed files that are certainly not what they should be."""
+        case, build = self._case, self._build
+        nodes = filter(None, (case.facts.cm_node, *(device.uverbs for device in case.devices)))
+        paths = [node.path for node in nodes if node.found != node.number]
+        paths += [defect.name for defect in altered if self.is_needed(defect)]
+        if build:
+            paths += [f"{build.config_folder}/{one.name}.driver" for one in build.providers if not one.listed]
+        return set(map(self._tree.real, paths))
+
     def shadows(self) -> Iterator[Suspect]:
         """Yield each library that the loader took in place of the system's."""
         tree, home = self._tree, self._case.userspace.system_folder

@@ -105,8 +105,10 @@ def _of_cgroups(tree: Tree, seen: Surroundings, failed: Sequence[Outcome]) -> It
         yield Suspect("cgroup", folder)
 
 
-def _is_convicted(suspect: Suspect, failed: Sequence[Outcome]) -> bool:
+def _is_convicted(suspect: Suspect, failed: Sequence[Outcome], wrong_files: set[str]) -> bool:
     """Tell whether the kernel's own rules leave no doubt that a suspect is in the way."""
+    if suspect.kind == "mount":  # It supplies the wrong file, and nothing can replace that while it is there.
+        return suspect.name in wrong_files
     if suspect.kind == "cgroup":
         return suspect.name.endswith("/rdma.max")
     if suspect.kind == "limit":
@@ -156,15 +158,17 @@ def _steps(case: Case, identity: Identity, targets: Sequence[Target], deadline: 
     if seen.uid and any(outcome.status is None and outcome.errno in _REFUSALS for outcome in failed):
         defects += run_job(partial(access.denials, touched.needed, seen), deadline).items
     intact: list[str] = []
+    wrong: set[str] = set()
     if case.workload:  # The node's own mounts and files are root's to ask about. A user's child gets no other view.
         suspects = [suspect for suspect in suspects if suspect.kind not in ("mount", "mount-option")]
     else:
         altered, intact = touched.compare_with_packages()
         defects += filter(touched.is_needed, altered)
+        wrong = touched.wrong(altered)
         crashed = any(outcome.result == "hung" for outcome in failed)  # Else a spare provider has done no harm.
         extras = [one for one in touched.extras(altered) if crashed or "-rdmav" not in one.name]
         suspects += [*touched.shadows(), *sorted(extras, key=lambda one: not one.value)]
-    untried = _with_origins(identity, [suspect for suspect in suspects if _is_convicted(suspect, failed)])
+    untried = _with_origins(identity, [suspect for suspect in suspects if _is_convicted(suspect, failed, wrong)])
     yield (found := replace(found, defects=tuple(dict.fromkeys(defects)), intact=tuple(intact), untried=untried))
     if os.geteuid() != 0:
         suspects = [suspect for suspect in suspects if suspect.kind in ("limit", "variable")]
@@ -173,6 +177,9 @@ def _steps(case: Case, identity: Identity, targets: Sequence[Target], deadline: 
 
     without = cache(lambda lifted: retry(lifted, {}))
     best = without(tuple(suspects))
+    if hidden := [one for one in _of_cgroups(tree, seen, best.failed) if one not in suspects and os.geteuid() == 0]:
+        suspects += hidden  # The retry got further, and met a second fault.
+        best = without(tuple(suspects))
     if not best.passed > again.passed:
         yield replace(found, cleared=tuple(suspects) if best.pid else ())
         return

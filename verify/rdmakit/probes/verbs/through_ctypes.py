@@ -11,6 +11,8 @@ from functools import cache
 from itertools import count, takewhile
 from typing import Any
 
+from ...base.linking import open_library
+from ...knowledge.verbs import FIRST_CALLS
 from ...model.addressing import QKEY, Handle, Path
 from . import abi, interface
 from . import constants as c
@@ -36,7 +38,7 @@ _kept: list[object] = []  # The device may use this memory for as long as it is 
 
 @cache
 def _library(soname: str) -> ctypes.CDLL:
-    return ctypes.CDLL(soname, use_errno=True)
+    return open_library(soname, *FIRST_CALLS[soname])
 
 
 @cache
