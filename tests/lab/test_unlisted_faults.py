@@ -46,6 +46,16 @@ FAULTS = {
         "rdmakit check --user u",
         "`LD_LIBRARY_PATH=/opt/x` in /etc/environment, line 2. A retry passed without it.",
     ),
+    "another adapter's provider that crashes as a program ends": (
+        "f=$(realpath $P/libefa-*.so); dd if=/dev/zero of=$f bs=$(($(stat -c %s $f) / 8 + 1)) seek=2 count=4 conv=notrunc",
+        "rdmakit check",
+        "libefa",
+    ),
+    "an access control list on the nodes' folder": (
+        "apt-get -qq update; apt-get -qq install --no-install-recommends acl; setfacl -m u:u:- /dev/infiniband",
+        "rdmakit check --level quick --user u",
+        "/dev/infiniband has mode 0755, owner 0 and group 0, yet an access control list",
+    ),
 }
 PAIRS = list(zip(list(FAULTS)[::2], list(FAULTS)[1::2], strict=True))
 

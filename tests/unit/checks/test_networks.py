@@ -211,8 +211,8 @@ def partitioned(key):
 )
 def test_rdma_cm_goes_through_the_expected_partition_if_the_port_is_a_full_member_of_it(expect):
     case, device, port = first_port(partitioned(0x8001), expect, level="full")
-    assert (case.ip(device, port), probes_for(case, device, port)[-2:]) == ("10.8.0.1", ["rdma_cm", "multicast"])
-    assert probes_for(*first_port(partitioned(0x0001), expect, level="full"))[-1] == "register"
+    assert (case.ip(device, port), probes_for(case, device, port)[-3:-1]) == ("10.8.0.1", ["rdma_cm", "multicast"])
+    assert probes_for(*first_port(partitioned(0x0001), expect, level="full"))[-2] == "register"
 
 
 def test_a_node_that_is_only_a_limited_member_says_why_it_is_not_ready_and_joins_the_mesh():

@@ -12,7 +12,9 @@ from rdmakit.model.facts import Limits
 from rdmakit.model.probes import Outcome
 from rdmakit.output.text import as_text
 
-ALL_PASS = probed(*(Outcome(name, "mlx5_0:1", "ok") for name in list(PROBES)[:-2]), level="full")
+ALL_PASS = probed(
+    *(Outcome(name, "mlx5_0:1", "ok") for name in PROBES if name not in ("rdma_cm", "multicast")), level="full"
+)
 
 
 def test_what_could_not_be_read_is_listed_in_text_and_json(tmp_path):

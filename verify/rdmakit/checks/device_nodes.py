@@ -135,7 +135,11 @@ def _policy(node: DeviceNode) -> str:
 
 def _closed(subject: str, node: DeviceNode, whom: str) -> Finding:
     observed = f"{node.path} has mode {node.mode:04o} and group {node.group}; {whom} gets EACCES"
-    if node.mode & 0o666 == 0o666:
+    is_open = node.mode & 0o666 == 0o666
+    if node.folder_mode is not None:
+        observed = f"{_FOLDER} has mode {node.folder_mode:04o}; {whom} gets EACCES for {node.path}"
+        is_open = node.folder_mode & 0o111 == 0o111
+    if is_open:
         return Finding("fail", subject, observed=observed, cause=f"Its mode lets everyone in. {UNCONFIRMED}")
     if policy := _policy(node):
         cause = f"The site keeps {node.path} to some users, by {policy}."

@@ -33,6 +33,7 @@ PROBES = {
         "multicast",
         "A private multicast group can be joined through rdma_cm, and a message to it comes back.",
     ),
+    "exit": ("exit", "A process that has loaded the libraries and all providers can end without a crash."),
 }
 CM_NEEDS = (
     labels.module("rdma_ucm"),
@@ -141,6 +142,8 @@ def _meaning(outcome: Outcome) -> str:
     """Return what a failed probe shows by itself, where nothing explains it."""
     if outcome.result == "hung":
         return "The driver or its provider hung or crashed."
+    if outcome.failure == "crash":
+        return "A library or a provider crashes, so every RDMA program fails at its end."
     if outcome.errno == errno.ENOMEM:
         return "The kernel refused memory."
     if outcome.failure == "no-echo":

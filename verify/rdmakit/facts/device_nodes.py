@@ -38,7 +38,10 @@ def _read(tree: Tree, name: str, number: str | None) -> DeviceNode:
     try:
         status = os.stat(path)
     except PermissionError:
-        return DeviceNode(path, number, number, error="EACCES")
+        folder = tree.status(FOLDER)
+        return DeviceNode(
+            path, number, number, error="EACCES", folder_mode=stat.S_IMODE(folder.st_mode) if folder else 0
+        )
     except OSError:
         return DeviceNode(path, number, "missing", rule=_rule(tree, name))
     is_device = stat.S_ISCHR(status.st_mode)

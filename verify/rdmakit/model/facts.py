@@ -97,6 +97,7 @@ class DeviceNode:
     user_error: Optional[str] = None  # The errno name from opening it as an unprivileged user; empty if it opened.
     owner: int = 0  # The ID of its owner.
     rule: Optional[Line] = None  # The site's udev rule that sets its mode, owner or group.
+    folder_mode: Optional[int] = None  # The permission bits of its folder, if that hides the node's own.
 
 
 @frozen

@@ -165,7 +165,8 @@ def _steps(case: Case, identity: Identity, targets: Sequence[Target], deadline: 
         altered, intact = touched.compare_with_packages()
         defects += filter(touched.is_needed, altered)
         wrong = touched.wrong(altered)
-        crashed = any(outcome.result == "hung" for outcome in failed)  # Else a spare provider has done no harm.
+        # Without a crash, a spare provider has done no harm.
+        crashed = any(outcome.result == "hung" or outcome.failure == "crash" for outcome in failed)
         extras = [one for one in touched.extras(altered) if crashed or "-rdmav" not in one.name]
         suspects += [*touched.shadows(), *sorted(extras, key=lambda one: not one.value)]
     untried = _with_origins(identity, [suspect for suspect in suspects if _is_convicted(suspect, failed, wrong)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 from collections.abc import Callable
 from functools import partial
 
@@ -99,9 +100,30 @@ def register(port: OpenPort) -> str:
     return f"{LARGE_REGION_BYTES >> 20} MiB registered, and sent from"
 
 
+def end_as_a_program(port: OpenPort) -> str:
+    """Our children skip the libraries' destructors. A job does not, and fails if one of them crashes."""
+    import ctypes
+
+    try:
+        child = os.fork()
+    except OSError as error:
+        raise UnsupportedError(f"no further process could be started: {error.strerror}") from error
+    if child == 0:
+        try:
+            ctypes.CDLL(None).exit(0)
+        finally:
+            os._exit(0)
+    status = os.waitpid(child, 0)[1]
+    if os.WIFSIGNALED(status):
+        name = signal.Signals(os.WTERMSIG(status)).name
+        raise ProbeError(f"a process that had opened {port.target.device.name} got {name} as it ended", failure="crash")
+    return "a process that had opened the device ended well"
+
+
 PROBES: dict[str, Callable[[OpenPort], str]] = {
     **{kind: partial(pingpong, kind) for kind in ("rc", "uc", "ud")},
     **{probe.__name__: probe for probe in (inline, sizes, write, read, atomic, register)},
     "rdma_cm": connection_manager.pingpong,
     "multicast": connection_manager.multicast,
+    "exit": end_as_a_program,
 }
