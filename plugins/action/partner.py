@@ -20,14 +20,13 @@ class ActionModule(Action):
         """Rank an upgraded node first, then one that passed its check in this run, then one outside the run."""
         theirs = self.task_vars["hostvars"][name]
         if "__rdmakit_unfinished" in theirs:
-            return 0 if theirs["__rdmakit_unfinished"] else 3
+            return 0 if theirs["__rdmakit_unfinished"] else rollout.FULL_TRUST
         return 2 * theirs["__rdmakit_upgrade"].get("ready", False) if "__rdmakit_upgrade" in theirs else 1
 
     def _choose(self, host: str) -> dict[str, Any]:
         groups, batch = self.task_vars["groups"], list(self._task.args["batch"])
-        peer = rollout.partner(
-            host, batch, {name: self._trust(name) for name in groups.get("rdmakit_nodes", groups["all"])}
-        )
+        names = groups.get("rdmakit_nodes", groups["all"])
+        peer = rollout.partner(host, batch, names, self._trust)
         if peer is None:
             raise InputError("no other node is known to be good, so there is none to exchange data with")
         return {

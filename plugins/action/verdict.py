@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 from collections.abc import Mapping
@@ -46,8 +47,8 @@ class ActionModule(Action):
         why = answer.get("msg") or _SILENT[kind]
         if kind in answer:
             try:
-                return received(answer[kind], kind, host, hosts, time)
-            except ValueError as error:
+                return received(json.loads(answer[kind]), kind, host, hosts, time)
+            except (ValueError, RecursionError) as error:
                 why = f"its answer cannot be used: {error}"
         return replace(no_result(kind, host, printable(str(why))), time=time)
 
@@ -77,7 +78,7 @@ class ActionModule(Action):
             host, kind, _ = name.rsplit(".", 2)
             if not any((result.host, result.kind) == (unquote(host), kind) for result in results):
                 folder.hold(no_result(kind, unquote(host), problem))
-        summary = summarise(folder.nodes, {})
+        summary = summarise(folder.nodes, {}, scans=folder.scans)
         if not self._task.check_mode:
             again = cluster.host_list(cluster.to_verify_again(summary), for_file=True)
             for name, text in ((_PAGE, html.as_html(summary)), (_AGAIN, again)):
@@ -113,7 +114,9 @@ class ActionModule(Action):
                 self._forget(Folder(self.values["results_dir"], may_be_new=True))
             return {"changed": False}
         hosts, time = [str(host) for host in self._task.args["hosts"]], now()
-        meshed = any("ticket" in self._registered(host, "check") for host in hosts)
+        meshed = (self.values["mesh"] and len(hosts) > 1) or any(
+            "ticket" in self._registered(host, "check") for host in hosts
+        )
         kinds = ("check", "mesh") if meshed else ("check",)
         nodes = {host: NodeResults(*(self._result(host, kind, hosts, time) for kind in kinds)) for host in hosts}
         results = [result for node in nodes.values() for result in node.results]

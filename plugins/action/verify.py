@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from typing import Any
 
+from ansible.utils.display import Display
+
 from ...verify.rdmakit.base.text import printable
-from ...verify.rdmakit.cluster.received import received
-from ...verify.rdmakit.model.findings import now
-from ...verify.rdmakit.model.result_file import as_document
 from ..plugin_utils import meeting
 from ..plugin_utils.action import Action
 
 _JOIN_SECONDS = 30
 _LONGEST_MESSAGE = 2500
+_PROGRESS_SECONDS = 20
+_MOST_REPORTS = 200
 
 
 def _failure(message: object) -> dict[str, Any]:
@@ -23,33 +25,34 @@ def _failure(message: object) -> dict[str, Any]:
 
 class ActionModule(Action):
     def _taken(self, answer: dict[str, Any], kind: str) -> dict[str, Any]:
-        """Return a node's result and nothing else that it said: Ansible would act on many a key, and print any."""
+        """Return a node's result and nothing else that it said: Ansible would act on many a key, and print any.
+
+        The result is one text, which only the verdict reads. Ansible would go through each of its peers' names.
+        """
         if answer.get("failed"):
             return _failure(answer.get("msg") or "it failed, and did not say why")
-        try:
-            result = received(answer.get(kind), kind, self.task_vars["inventory_hostname"], self._hosts, now())
-        except ValueError as error:
-            return _failure(f"its answer cannot be used: {error}")
-        return {"changed": False, kind: as_document(result)}
-
-    @property
-    def _hosts(self) -> list[str]:
-        return [str(host) for host in self._task.args["hosts"]]
+        return {"changed": False, kind: json.dumps(answer.get(kind))}
 
     def _collect(self, ticket: str) -> dict[str, Any]:
         if not ticket:
             return _failure("it did not start its part in the mesh")
-        return self._taken(self.on_node("collect", ticket=ticket), "mesh")
+        request = {"ticket": ticket, "not_started": json.loads(self._task.args["not_started"])}
+        for _ in range(_MOST_REPORTS if self._task.args["shows_progress"] else 0):
+            answer = self.on_node("collect", **request, patience=_PROGRESS_SECONDS)
+            if "progress" not in answer:
+                return self._taken(answer, "mesh")
+            Display().display(printable(f"mesh: {answer['progress']}"[:_LONGEST_MESSAGE]))
+        return self._taken(self.on_node("collect", **request, patience=None), "mesh")
 
     def act(self) -> dict[str, Any]:
         if "ticket" in self._task.args:
             return self._collect(self._task.args["ticket"])
-        host, hosts, values = self.task_vars["inventory_hostname"], self._hosts, self.values
-        mesh = None
-        if values["mesh"] and len(hosts) > 1:
-            # The last host starts its part only after all the hosts before it have been checked.
-            waves = math.ceil(len(hosts) / self.task_vars.get("ansible_forks", 1))
-            places = meeting.addresses(hosts, self.task_vars["hostvars"])
+        host, values = self.task_vars["inventory_hostname"], self.values
+        places, mesh = json.loads(self._task.args["addresses"]), None
+        if values["mesh"] and len(places) > 1:
+            # The last host starts its part only after all the hosts before it have been checked. This is only a
+            # limit: the first call to collect tells the mesh which hosts will not come.
+            waves = math.ceil(len(places) / self.task_vars.get("ansible_forks", 1))
             seconds = waves * (values["check_timeout"] + _JOIN_SECONDS)
             mesh = meeting.request(values, host, places, self._task.args["token"], seconds)
         answer = self.on_node("verify", host=host, timeout=values["check_timeout"], strict=values["strict"], mesh=mesh)

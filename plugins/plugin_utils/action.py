@@ -24,7 +24,7 @@ _ANSWERS = {
     "change": ("changes",),
     "subnet": ("guid", "master", "stale"),
     "verify": ("check", "ticket"),
-    "collect": ("mesh",),
+    "collect": ("mesh", "progress"),
     "partner": ("mesh",),
     "upgrade": (
         *("progress", "snapshot", "diff", "stage", "manager", "standby", "ready", "changes", "drained"),

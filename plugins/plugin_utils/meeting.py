@@ -34,6 +34,8 @@ def request(values: Mapping[str, Any], host: str, places: dict[str, str], token:
         "join_timeout": seconds,
         "timeout": values["mesh_timeout"],
         "sample": values["mesh_sample"],
+        "paths": values["mesh_paths"],
+        "exhaustive": values["mesh_exhaustive"],
         "bandwidth": values["bandwidth"],
         "min_share": values["bandwidth_min_share"],
     }

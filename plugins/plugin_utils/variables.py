@@ -18,6 +18,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.yaml import yaml_load
 
 from ...verify.rdmakit.base.errors import InputError, suggestion
+from ...verify.rdmakit.mesh.schedule import MOST_PATHS
 from ...verify.rdmakit.node.diff import REGRESSIONS
 from ...verify.rdmakit.plans import settings
 
@@ -30,6 +31,7 @@ _RANGES = {
     "mesh_timeout": (1, 86400),
     "upgrade_timeout": (1, 30 * 86400),
     "mesh_sample": (2, 65536),
+    "mesh_paths": (1, MOST_PATHS),
     "bandwidth_min_share": (0, 1),
 }
 # These name a command, a file or a URL on the controller.

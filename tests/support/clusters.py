@@ -9,16 +9,11 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from rdmakit.commands import mesh
-from rdmakit.mesh import local_ports, pair_probes
-from rdmakit.mesh.lockstep import StepMessage
 from rdmakit.model.findings import Finding, Result
 from rdmakit.model.matrix import PortView, Profile, View
-from rdmakit.model.probes import ProbeError
 from rdmakit.model.result_file import as_document, as_json
-from rdmakit.probes import worker
 
-from . import captures
+from . import captures, wire
 from .lab import BIN, Play, run
 
 GOOD = Finding("pass", "mlx5_0:1", check="traffic.rc")
@@ -83,25 +78,14 @@ def verdicts(folder, *arguments):
     return {host: node["verdict"] for host, node in json.loads(out)["nodes"].items() if node["verdict"] != "ready"}
 
 
-def _take_part(host, facts, arguments, environment, wire):
-    def script(side):
-        own = f"{host} {side.target.port.name}"
-        if not wire({own, (yield StepMessage(address=own)).address}):
-            raise ProbeError("no answer")
-        return "nothing was sent"
-
+def _take_part(host, facts, arguments, environment, faults):
     os.environ.update(environment)
-    mesh.gather, local_ports.probe, worker.usable_verbs = lambda *_: facts, lambda case, _: case, lambda: "ctypes"
-    pair_probes.SCRIPTS.update(dict.fromkeys(pair_probes.SCRIPTS, script))
+    wire.connect(host, facts, **faults)
     return captures.run("mesh", *(str(word).replace("HOST", host) for word in arguments))
 
 
-def whole(ends):
-    return True
-
-
-def run_mesh(nodes, *arguments, srun=False, wire=whole):
-    """Run `rdmakit mesh` on loopback for hosts with made-up facts. `wire` decides in place of the adapters."""
+def run_mesh(nodes, *arguments, srun=False, **faults):
+    """Run `rdmakit mesh` on loopback for hosts with made-up facts. `faults` are for `wire.connect`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.NamedTemporaryFile("w") as addresses:
@@ -112,7 +96,7 @@ def run_mesh(nodes, *arguments, srun=False, wire=whole):
         environment = {"RDMAKIT_TOKEN": TOKEN, **({"SLURM_STEP_NODELIST": ",".join(nodes)} if srun else {})}
         with ProcessPoolExecutor(len(nodes), multiprocessing.get_context("fork")) as pool:
             done = {
-                host: pool.submit(_take_part, host, facts, words, {**environment, "SLURMD_NODENAME": host}, wire)
+                host: pool.submit(_take_part, host, facts, words, {**environment, "SLURMD_NODENAME": host}, faults)
                 for host, facts in nodes.items()
             }
         return {host: one.result() for host, one in done.items()}

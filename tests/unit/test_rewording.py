@@ -19,6 +19,7 @@ from rdmakit.facts import gather
 from rdmakit.facts.tree import Tree
 from rdmakit.mesh import local_ports, pair_findings
 from rdmakit.mesh.lockstep import PairOutcome
+from rdmakit.mesh.peers import Peer
 from rdmakit.mesh.rails import Hello, MeshPort
 from rdmakit.model import matrix
 from rdmakit.model.expectation import Expectation
@@ -160,8 +161,9 @@ def between_two_nodes(here, there):
     """Return the findings and the mark for a rail on which a probe has ended so on each side."""
     own, theirs = (Outcome("delivery", "p", ENDINGS[end][0], end, failure=ENDINGS[end][1]) for end in (here, there))
     hello = Hello((MeshPort("p", probes=("delivery",)),))
-    session = JobResult([hello, PairOutcome(own, theirs)])
-    findings, marks = pair_findings.with_peer(pair_findings.Pair("a", "b", True, True), hello, session)
+    session = pair_findings.Evidence(session=JobResult([PairOutcome(own, theirs)]))
+    peer = Peer("b", hello, True, (hello.offers * 2,))
+    findings, marks = pair_findings.with_peer(pair_findings.Pair("a", "b", True), hello, peer, {"p": session})
     return [without_words(found) for found in findings], marks["p"][0]
 
 

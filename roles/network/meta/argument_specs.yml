@@ -3,12 +3,13 @@ argument_specs:
   main:
     short_description: Set up IPoIB and RoCE interfaces, now and at boot
     description: >-
-      Gives interfaces their address, MTU and IPoIB mode through NetworkManager, netplan or systemd-networkd, and opens
+      Gives interfaces their address, routes, MTU and IPoIB mode through NetworkManager, netplan or systemd-networkd, and opens
       the firewall for soft-RoCE. With no variables it changes no interface. It refuses to change one that carries
       Ansible's connection, a mounted file system or a job.
     options:
       rdmakit_interfaces:
-        description: Interfaces to set up. Those that share a subnet get source routing and ARP settings.
+        description: >-
+          Interfaces to set up. Those that have routes or share a subnet get source routing and ARP settings.
         type: list
         elements: dict
         default: []
@@ -18,7 +19,7 @@ argument_specs:
             type: str
             required: true
           address:
-            description: An IPv4 address with its prefix.
+            description: An IPv4 or IPv6 address with its prefix.
             type: str
           mtu:
             description: The MTU.
@@ -27,6 +28,16 @@ argument_specs:
             description: For IPoIB, `datagram` or `connected`.
             type: str
             choices: [datagram, connected]
+          gateway:
+            description: The next hop for all packets from `address`. The node's own default route stays as it is.
+            type: str
+          routes:
+            description: >-
+              Destinations that the whole node reaches through this interface. Each is a prefix such as `10.0.0.0/8`,
+              or has `to` and, for another next hop than `gateway`, `via`.
+            type: list
+            elements: raw
+            default: []
       rdmakit_network_backend:
         description: >-
           The network service to write the configuration for. Unset, it is the one that the node uses.

@@ -32,7 +32,7 @@
     wanted: "{{ ansible_facts.__rdmakit_plan.network.profiles }}"
   when: ansible_facts.__rdmakit_plan.network.edit_profiles
 
-- name: Keep rails that share a subnet apart
+- name: Keep apart the rails that have routing tables of their own
   ansible.builtin.include_tasks: rails.yml
   when: ansible_facts.__rdmakit_plan.network.rails | length > 0
 

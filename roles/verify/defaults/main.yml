@@ -21,11 +21,18 @@ rdmakit_mesh: true
 # The TCP port on which the hosts coordinate the mesh. It is open only during a run.
 rdmakit_mesh_port: 18520
 
-# Seconds for the traffic between hosts, from the moment when they have connected.
-rdmakit_mesh_timeout: 120
+# Seconds for the traffic between hosts, from the moment when they have connected. Unset, it grows with the work.
+# rdmakit_mesh_timeout:
 
 # About how many peers each host is tested with. Unset, it is tested with all.
 # rdmakit_mesh_sample:
+
+# On RoCE v2, how many equal-cost paths the mesh covers, with 99.9% probability. 1 turns that off.
+rdmakit_mesh_paths: 32
+
+# Whether every pair of hosts is connected with RC, UC and rdma_cm. Otherwise, above 17 hosts, every pair exchanges
+# datagrams and a sample is connected.
+rdmakit_mesh_exhaustive: false
 
 # Whether perftest measures bandwidth and latency too. It fills the links, also under running jobs.
 rdmakit_bandwidth: false

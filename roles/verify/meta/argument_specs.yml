@@ -35,13 +35,23 @@ argument_specs:
         default: 18520
       rdmakit_mesh_timeout:
         description: >-
-          Seconds for the traffic between hosts, from the moment when they have connected.
+          Seconds for the traffic between hosts, from the moment when they have connected. Unset, it grows with the work.
         type: int
-        default: 120
       rdmakit_mesh_sample:
         description: >-
           About how many peers each host is tested with. Unset, it is tested with all.
         type: int
+      rdmakit_mesh_paths:
+        description: >-
+          On RoCE v2, how many equal-cost paths the mesh covers, with 99.9% probability. 1 turns that off.
+        type: int
+        default: 32
+      rdmakit_mesh_exhaustive:
+        description: >-
+          Whether every pair of hosts is connected with RC, UC and rdma_cm. Otherwise, above 17 hosts, every pair
+          exchanges datagrams and a sample is connected.
+        type: bool
+        default: false
       rdmakit_bandwidth:
         description: Whether perftest measures bandwidth and latency too. It fills the links, also under running jobs.
         type: bool

@@ -17,18 +17,39 @@
   run_once: true
   no_log: true
 
+- name: Find the hosts that answer
+  ansible.builtin.raw: "true"
+  become: false
+  check_mode: false
+  changed_when: false
+  failed_when: false
+
+- name: List them for the mesh  # noqa: run-once[task]
+  rdmakit.stack.roll_call:
+    of: answered
+  register: __rdmakit_answered
+  run_once: true
+
 # A host that fails here must stay in the play, for its verdict.
 - name: Check each node, and start the mesh  # noqa: ignore-errors
   rdmakit.stack.verify:
     token: "{{ __rdmakit_token }}"
-    hosts: "{{ __rdmakit_hosts }}"
+    addresses: "{{ __rdmakit_answered.addresses }}"
   register: __rdmakit_check
   ignore_errors: true
+
+- name: List the hosts on which it did not start  # noqa: run-once[task]
+  rdmakit.stack.roll_call:
+    of: started
+    addresses: "{{ __rdmakit_answered.addresses }}"
+  register: __rdmakit_started
+  run_once: true
 
 - name: Collect the mesh  # noqa: ignore-errors
   rdmakit.stack.verify:
     ticket: "{{ __rdmakit_check.ticket }}"
-    hosts: "{{ __rdmakit_hosts }}"
+    not_started: "{{ __rdmakit_started.not_started }}"
+    shows_progress: "{{ inventory_hostname == __rdmakit_started.first }}"
   when: __rdmakit_check.ticket is defined
   register: __rdmakit_mesh
   ignore_errors: true

@@ -30,6 +30,8 @@ MESH = {
     "join_timeout": 0.1,
     "timeout": 10,
     "sample": None,
+    "paths": 32,
+    "exhaustive": False,
     "bandwidth": True,
     "min_share": 0.8,
 }

@@ -250,7 +250,7 @@ def test_a_refused_join_is_the_subnet_managers_affair_and_on_roce_the_nodes():
 @pytest.mark.parametrize(("layer", "status"), [("InfiniBand", "skip"), ("Ethernet", "fail")])
 def test_a_join_that_the_subnet_manager_refuses_fails_no_pair(layer, status):
     both = PairOutcome(Outcome("multicast", PORT, "ok"), failed("multicast", failure="join-refused"))
-    pair = pair_findings.Pair("n1", "n2", leader=True, sampled=True)
+    pair = pair_findings.Pair("n1", "n2", sampled=True)
     assert pair_findings._of_probe(pair, "n1 <-> n2", both, layer).status == status
 
 

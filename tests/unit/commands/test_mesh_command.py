@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 
 import pytest
 from support.captures import run
@@ -12,7 +11,6 @@ from support.nodes import facts, infiniband, mlx5_gids, roce
 from rdmakit.checks.case import Case
 from rdmakit.cluster.summary import no_result, summarise
 from rdmakit.mesh import destination, local_ports, merge
-from rdmakit.mesh.channel import Channel
 from rdmakit.mesh.rendezvous import MeshRun
 from rdmakit.model.facts import PKey
 from rdmakit.model.result_file import as_json, from_document
@@ -137,18 +135,15 @@ def test_an_empty_host_list_does_not_fall_back_to_slurms(monkeypatch, hosts):
     [
         ({"host": "n1", "time": "2999-01-01T00:00:00Z"}, "ready"),
         ({"kind": "check"}, "unknown"),
-        ({"view": {"peers": ["n1", "n9"], "ports": []}}, "unknown"),
+        ({"view": {"ports": [{"name": "p", "marks": "..", "partners": "00"}]}}, "unknown"),
+        ({"view": 3}, "unknown"),
         ({"findings": [{"check": "port.rate", "subject": "p", "status": "fail", "hosts": ["n1"]}]}, "not-ready"),
     ],
 )
 def test_in_a_merge_a_node_speaks_only_for_itself(change, verdict):
     ours, theirs = (said[1]["mesh"] for said in answers(HOSTS[:2]).values())
-    found = {}
-    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()) as peer:
-        Channel(peer).send(json.dumps({**theirs, **change}))
-        with listener.accept()[0] as link:
-            mesh_run = MeshRun(HOSTS[:2], 0, b"", 0, {})
-            merge.merge(mesh_run, {1: link}, from_document(ours), 10, lambda nodes: found.update(nodes) or 0)
+    posted = {1: lambda: json.dumps({**theirs, **change}).encode()}
+    found = merge.gathered(MeshRun(HOSTS[:2], 0, b"", 0, {}), from_document(ours), posted)
     assert summarise(found, {}).verdicts == {"n1": "ready", "n2": verdict}
 
 

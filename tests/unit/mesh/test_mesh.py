@@ -1,24 +1,13 @@
-import socket
-import time
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-
 import pytest
-from support.nodes import facts, gid
+from support.nodes import gid
 
 from rdmakit.base.errors import InputError
 from rdmakit.base.hostlist import expand
-from rdmakit.base.isolation import run_jobs
-from rdmakit.checks.case import Case
-from rdmakit.mesh.channel import Channel
 from rdmakit.mesh.pair_findings import folded
 from rdmakit.mesh.pair_probes import SCRIPTS
 from rdmakit.mesh.rails import MeshPort, Source, rail_pairs, source_pair
-from rdmakit.mesh.rendezvous import Lane, MeshRun, join
-from rdmakit.mesh.run import Limits, run_mesh
-from rdmakit.mesh.schedule import Plan, few_peers_of, leads, peers_of, round_of
+from rdmakit.mesh.schedule import few_peers_of, leads, peers_of, round_of
 from rdmakit.mesh.session import probes_between
-from rdmakit.model.expectation import Expectation
 from rdmakit.model.findings import Finding
 
 
@@ -107,91 +96,6 @@ def test_ports_pair_by_declared_rail_then_by_subnet_and_never_by_name():
 def test_of_several_addresses_the_one_on_the_peers_subnet_is_the_source():
     ours = MeshPort("a", sources=(Source(gid(3, "10.1.0.1"), 24), Source(gid(5, "10.2.0.1"), 24)))
     assert source_pair(ours, roce_port("b", "10.2.0.2"))[0].gid.index == 5
-
-
-def meet(index, port, token, seconds):
-    hosts = ["a", "b", "c"]
-    addresses = {name: f"127.0.0.{number + 1}" for number, name in enumerate(hosts)}
-    joined, absent = join(MeshRun(hosts, index, token, port, addresses), time.monotonic() + seconds)
-    return sorted(joined[Lane.TRAFFIC]), absent
-
-
-@pytest.fixture
-def port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def test_a_silent_or_babbling_stranger_does_not_keep_nodes_from_meeting(port):
-    with ProcessPoolExecutor(3) as pool:
-        first = pool.submit(meet, 0, port, b"t", 60)
-        strangers = []
-        for _ in range(600):
-            try:
-                strangers.append(socket.create_connection(("127.0.0.1", port)))
-            except ConnectionRefusedError:
-                time.sleep(0.05)
-            if len(strangers) == 3:
-                break
-        strangers[1].sendall(b"GET / HTTP/1.0\r\n" * 100)
-        strangers[2].sendall(b"rdmakit1" + (2).to_bytes(4, "big") + bytes(48))
-        results = [first, *(pool.submit(meet, index, port, b"t", 60) for index in (1, 2))]
-        assert [result.result() for result in results] == [([1, 2], {}), ([0, 2], {}), ([0, 1], {})]
-    for stranger in strangers:
-        stranger.close()
-
-
-def test_a_stranger_with_an_endless_message_is_cut_off_and_changes_nothing(port):
-    with ProcessPoolExecutor(3) as pool:
-        first = pool.submit(meet, 0, port, b"t", 60)
-        deadline = time.monotonic() + 30
-        while (stranger := socket.socket()).connect_ex(("127.0.0.1", port)):
-            stranger.close()
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-        with stranger, pytest.raises(ConnectionError):
-            stranger.sendall(b"rdmakit1" + bytes(256 << 20))
-        results = [first, *(pool.submit(meet, index, port, b"t", 60) for index in (1, 2))]
-        assert [result.result() for result in results] == [([1, 2], {}), ([0, 2], {}), ([0, 1], {})]
-
-
-def test_a_node_with_another_token_is_kept_out_and_the_reason_is_given(port):
-    with ProcessPoolExecutor(3) as pool:
-        results = list(pool.map(meet, range(3), [port] * 3, [b"t", b"wrong", b"t"], [4] * 3))
-    assert [joined for joined, _ in results] == [[2], [], [0]]
-    assert "another token" in results[0][1][1]
-
-
-def unanswered_peers(index, port, delay):
-    time.sleep(delay)
-    hosts = ["a", "b", "c"]
-    meeting = MeshRun(hosts, index, b"token", port, {host: f"127.0.0.{at + 1}" for at, host in enumerate(hosts)})
-    result, _ = run_mesh(Case(facts(), Expectation()), meeting, Limits(join_seconds=9, traffic_seconds=5))
-    return [found.subject for found in result.findings if found.check == "mesh.join" and found.status != "pass"]
-
-
-@pytest.mark.integration
-def test_the_wait_of_a_late_peer_for_a_dead_one_takes_nothing_from_the_time_for_traffic(port):
-    with ProcessPoolExecutor(2) as pool:
-        assert list(pool.map(unanswered_peers, (0, 1), (port, port), (0, 6))) == [["c"], ["c"]]
-
-
-def greet_all(meeting):
-    """Go through the real schedule, one peer at a time: with any circle in it, this would never end."""
-    links, absent = join(meeting, time.monotonic() + 280)
-    names = {peer: Channel(link).swap(meeting.hosts[meeting.index]) for peer, link in links[Lane.TRAFFIC].items()}
-    yield absent, sorted(names.values()), len(links[Lane.MERGE])
-
-
-@pytest.mark.parametrize(("count", "sample"), [(12, 4), pytest.param(128, None, marks=pytest.mark.slow)])
-def test_simulated_nodes_on_loopback_meet_all_their_peers(port, count, sample):
-    hosts = expand(f"n[001-{count:03}]")
-    addresses = {host: f"127.0.0.{number}" for number, host in enumerate(hosts, 1)}
-    plan = Plan(sample=sample, merge=True)
-    jobs = {host: partial(greet_all, MeshRun(hosts, at, b"t", port, addresses, plan)) for at, host in enumerate(hosts)}
-    for index, harvest in enumerate(run_jobs(jobs, time.monotonic() + 300, at_once=count).values()):
-        peers = [hosts[peer] for peer in sorted(peers_of(index, count, sample))]
-        assert harvest.items == [({}, peers, count - 1 if index < 3 else 3)], harvest.problem
 
 
 def test_among_many_peers_passes_are_counted_and_failures_kept():

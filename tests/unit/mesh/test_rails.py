@@ -10,12 +10,11 @@ from rdmakit.base.frozen import replace
 from rdmakit.checks.case import Case
 from rdmakit.facts import devices
 from rdmakit.facts.tree import Tree
-from rdmakit.mesh import local_ports, run
+from rdmakit.mesh import local_ports
 from rdmakit.mesh.rails import MeshPort, Source, pairs_of, rail_pairs
 from rdmakit.mesh.session import probes_between
 from rdmakit.model.expectation import parse
 from rdmakit.model.facts import Network, PKey
-from rdmakit.model.matrix import PASSED
 
 H100 = [f"mlx5_{number}" for number in (0, 1, 4, 5, 6, 7, 8, 9)]
 SLOTS = [f"0000:{bus}:00.0" for bus in ("18", "40", "4f", "5e", "9a")]
@@ -114,8 +113,8 @@ def test_bandwidth_is_measured_between_the_ports_that_moved_data_beside_a_dark_o
     one, other = hello(replace(whole, devices=(dark, *whole.devices[1:4], moved))), hello(whole)
     pairs = working(one, other)
     assert [port.port for port in pairs[-1]] == ["mlx5_7:1", "mlx5_4:1"]
-    marks = {port.port: (PASSED, 0) for pair in pairs for port in pair}
-    assert working(run.to_measure(one, marks), run.to_measure(other, marks)) == pairs
+    passed = {port.port for pair in pairs for port in pair}
+    assert working(one.only(passed), other.only(passed)) == pairs
 
 
 def tenant(default_key):

@@ -10,8 +10,10 @@ from support.nodes import facts, roce
 
 from rdmakit import cli
 from rdmakit.checks.case import Case
+from rdmakit.cluster.links import Links
 from rdmakit.cluster.locate import locate
 from rdmakit.model.findings import Finding
+from rdmakit.model.matrix import Attachment
 from rdmakit.model.result_file import read_result
 from rdmakit.node.profile import profile
 
@@ -36,7 +38,9 @@ def report(tmp_path, capsys):
         output = capsys.readouterr().out
         if form != "json":
             return code, output
-        return code, [(one["check"], one["hosts"]) for one in json.loads(output)["findings"] if one["status"] != "pass"]
+        return code, [
+            (one["check"], one.get("hosts")) for one in json.loads(output)["findings"] if one["status"] != "pass"
+        ]
 
     return run
 
@@ -50,7 +54,7 @@ def report(tmp_path, capsys):
         (lambda pair, rail: pair == {1, 4} and rail == 0, [("mesh.pair", ["n1", "n4"])]),
         (lambda pair, rail: pair in ({1, 4}, {1, 5}) and rail == 0, [("mesh.port", ["n1"])]),
         (split, [("mesh.partition", ["n0", "n1"])]),
-        (lambda pair, rail: rail == 1, [("mesh.undecided", HOSTS)]),
+        (lambda pair, rail: rail == 1, [("mesh.rail", None), ("mesh.result", HOSTS)]),
         (
             lambda pair, rail: 2 in pair or (pair == {1, 4} and rail == 0),
             [("mesh.pair", ["n1", "n4"]), ("mesh.node", ["n2"])],
@@ -89,8 +93,8 @@ def test_with_two_nodes_the_evidence_cannot_decide(report):
 def test_given_the_cabling_a_switch_is_named(tmp_path, fails):
     folder = write_cluster(tmp_path, HOSTS, outcome=where(fails))
     views = {result.host: result.view for result in (read_result(str(path)) for path in folder.glob("*.mesh.json"))}
-    switches = {f"0x{number + 1:016x}": f"leaf{number // 2}" for number in range(6)}
-    assert [(found.check, found.subject) for found in locate(views, switches)] == [("mesh.switch", "leaf0")]
+    switches = {f"0x{number + 1:016x}": Attachment("", f"leaf{number // 2}", 1) for number in range(6)}
+    assert [(found.check, found.subject) for found in locate(Links(views), switches)] == [("mesh.switch", "leaf0")]
 
 
 def test_the_nodes_own_finding_is_the_cause_and_is_said_once_for_all_that_have_it(report):

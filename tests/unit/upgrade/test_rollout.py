@@ -40,8 +40,8 @@ def test_what_an_earlier_run_left_comes_first():
 
 def test_the_partner_is_among_the_most_trusted_outside_the_batch():
     trust = {"a": 3, "b": 3, "c": 2, "x": 3, "y": 0}
-    assert [partner(host, ["x", "y"], trust) for host in "xy"] == ["a", "b"]
-    assert partner("x", ["x"], {"x": 3, "y": 0}) is None
+    assert [partner(host, ["x", "y"], trust, trust.get) for host in "xy"] == ["a", "b"]
+    assert partner("x", ["x"], "xy", {"x": 3, "y": 0}.get) is None
 
 
 def test_the_firmware_updater_is_never_upgraded_unasked():

@@ -1,4 +1,4 @@
-"""Waits for the result of the mesh that `verify` started."""
+"""Waits for the result of the mesh that `verify` started or, after `patience` seconds, for word of its progress."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ def answer(request: dict[str, Any]) -> Any:
             link.connect(f"\0{request['ticket']}")
             if not same_user(link):
                 raise InputError("the mesh's socket belongs to another user")
+            link.sendall(json.dumps({key: request[key] for key in ("not_started", "patience")}).encode() + b"\n")
             with link.makefile("rb") as stream:
                 return json.load(stream)
     except (OSError, ValueError) as error:

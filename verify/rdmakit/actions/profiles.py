@@ -19,12 +19,16 @@ def _words(profile: Profile, change: Mapping[str, str]) -> tuple[list[str], list
     settings, change = profile.settings, {**change, "connection.autoconnect": "yes"}
     if "+ipv4.addresses" in change and settings.get("ipv4.method") not in ("auto", "manual"):
         change["ipv4.method"] = "manual"
+    if "+ipv6.addresses" in change and settings.get("ipv6.method") not in ("auto", "dhcp", "manual"):
+        change["ipv6.method"] = "manual"
     do: list[str] = []
     undo: list[str] = []
     for key, value in change.items():
-        if key.startswith("+") and value not in settings.get(key[1:], "").split(", "):
-            do, undo = [*do, key, value], [*undo, f"-{key[1:]}", value]
-        elif not key.startswith("+") and settings.get(key) != value:
+        if key.startswith("+"):
+            present = settings.get(key[1:], "").split(", ")
+            if new := ", ".join(item for item in value.split(", ") if item not in present):
+                do, undo = [*do, key, new], [*undo, f"-{key[1:]}", new]
+        elif settings.get(key) != value:
             do, undo = [*do, key, value], [*undo, key, settings.get(key, "")]
     return do, undo
 

@@ -6,7 +6,6 @@ Nothing is written, and if nobody comes for the result, the process ends by itse
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import socket
@@ -22,14 +21,15 @@ from ..checks.case import Case
 from ..facts import image
 from ..facts.gather import gather
 from ..facts.tree import Tree
-from ..mesh import run
+from ..mesh.exchange import Watcher
 from ..mesh.rendezvous import MeshRun
+from ..mesh.run import Limits, taking_part
 from ..mesh.schedule import Plan
 from ..model import expectation
 from ..model.result_file import as_document
 from ..node.examine import examine
 from ..plans import expected, settings
-from .collect import same_user
+from .waiting_room import WaitingRoom
 
 _HOLD_SECONDS = 900
 
@@ -54,23 +54,26 @@ def start_detached(work: Callable[[], object]) -> None:
             os._exit(0)
 
 
-def take_part(case: Case, wanted: dict[str, Any]) -> dict[str, Any]:
-    hosts, plan = sorted(wanted["addresses"]), Plan(sample=wanted["sample"], bandwidth=wanted["bandwidth"])
+def take_part(case: Case, wanted: dict[str, Any], watcher: Watcher | None = None) -> dict[str, Any]:
+    hosts = sorted(wanted["addresses"])
+    plan = Plan(
+        sample=wanted["sample"], bandwidth=wanted["bandwidth"], paths=wanted["paths"], exhaustive=wanted["exhaustive"]
+    )
     token = wanted["token"].encode()
     meeting = MeshRun(hosts, hosts.index(wanted["self"]), token, wanted["port"], wanted["addresses"], plan)
-    limits = run.Limits(wanted["join_timeout"], wanted["timeout"], wanted["min_share"])
+    limits = Limits(wanted["join_timeout"], wanted["timeout"], wanted["min_share"])
     try:
-        return {"mesh": as_document(run.run_mesh(case, meeting, limits)[0])}
+        with taking_part(case, meeting, limits, watcher or Watcher()) as part:
+            return {"mesh": as_document(part.run())}
     except Exception as error:
         return {"failed": True, "msg": f"the mesh could not run: {error}"}
 
 
 def _serve(listener: socket.socket, case: Case, wanted: dict[str, Any]) -> None:
-    outcome = take_part(case, wanted)
+    room = WaitingRoom(listener)
+    outcome = take_part(case, wanted, room)
     signal.alarm(int(wanted["join_timeout"] + _HOLD_SECONDS))
-    while not same_user(caller := listener.accept()[0]):
-        caller.close()
-    caller.sendall(json.dumps(outcome).encode())
+    room.hand_out(outcome)
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:

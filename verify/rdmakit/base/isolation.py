@@ -13,7 +13,7 @@ import select
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
@@ -212,6 +212,21 @@ def as_they_end(
             child.reap(until)
     for name in untold:
         yield name, started[name].result if name in started else JobResult([], "ran out of time", late=True)
+
+
+@contextmanager
+def in_background(
+    job: Callable[[], Iterable[object]], deadline: float, hand_over: Sequence[Closable]
+) -> Iterator[None]:
+    """Run a job that talks over the sockets in `hand_over` while the block lasts, and until `deadline` at most."""
+    child = _Child(job, [item.fileno() for item in hand_over], deadline)
+    try:
+        for item in hand_over:
+            item.close()
+        yield
+    finally:
+        child.kill()
+        child.reap(time.monotonic() + _GRACE_SECONDS)
 
 
 def run_jobs(

@@ -14,7 +14,7 @@ _GC_THRESH = "net.ipv4.neigh.default.gc_thresh"
 _MOST_NEIGHBOURS = 1 << 16
 
 
-def _rails(case: Case) -> list[tuple[Port, Netdev]]:
+def rails(case: Case) -> list[tuple[Port, Netdev]]:
     """Return the ports that count, each with the interface that has its address."""
     found = []
     for device, port in case.ports:
@@ -35,15 +35,15 @@ def _is_routed(netdev: Netdev) -> bool | None:
 @check("address.route", awaited=True)
 def route(case: Case) -> Iterator[Finding]:
     """A rail with a /31 or /32 address has a route. One without warns, and fails if most such rails have one."""
-    rails = [(port, netdev) for port, netdev in _rails(case) if _is_routed(netdev) is not None]
-    routed = [port for port, netdev in rails if _is_routed(netdev)]
-    for port, netdev in rails:
+    narrow = [(port, netdev) for port, netdev in rails(case) if _is_routed(netdev) is not None]
+    routed = [port for port, netdev in narrow if _is_routed(netdev)]
+    for port, netdev in narrow:
         addresses = ", ".join(f"{held.address}/{held.prefix}" for held in netdev.addresses or () if held.routable)
         if port in routed:
             yield Finding("pass", port.name, f"{netdev.name} has {addresses}, and a route", owner=port.name)
             continue
         yield Finding(
-            "fail" if 2 * len(routed) > len(rails) else "warn",
+            "fail" if 2 * len(routed) > len(narrow) else "warn",
             port.name,
             observed=f"{netdev.name} has {addresses}, and no route",
             cause=f"No route leads through {netdev.name}, so it reaches nothing beyond the other end of its link.",
@@ -59,7 +59,7 @@ def neighbours(case: Case) -> Iterator[Finding]:
     network = case.facts.network
     if not network.neighbour_overflows or network.neighbour_limit is None:
         return
-    prefixes = [held.prefix for _, netdev in _rails(case) for held in netdev.addresses or () if "." in held.address]
+    prefixes = [held.prefix for _, netdev in rails(case) for held in netdev.addresses or () if "." in held.address]
     wanted = min(sum(1 << 32 - prefix for prefix in prefixes), _MOST_NEIGHBOURS)
     if network.neighbour_limit < wanted:
         yield Finding(

@@ -15,8 +15,8 @@ LAYERS = ("pci", "module", "device", "library", "provider", "limits", "port", "a
 # The files that hold checks. Only these are imported, so a unit test imports the others to find a forgotten one.
 FILES = (
     *("pci", "module", "stack", "adapter", "next_boot", "device", "device_nodes", "library", "provider", "limits"),
-    *("port", "link", "counters", "subnet_manager", "kernel_log", "address", "routes", "reach", "firewall"),
-    *("expectation", "traffic"),
+    *("port", "link", "counters", "subnet_manager", "kernel_log", "address", "routes", "reach", "gateways"),
+    *("firewall", "expectation", "traffic"),
 )
 
 

@@ -12,7 +12,7 @@ from ..model.findings import Finding
 from .case import Case
 from .registry import check
 
-_RULE_PRIORITY = 4790  # Before the main table's rule, and those that `ip rule` numbers itself.
+RULE_PRIORITY = 4790  # Before the main table's rule, and those that `ip rule` numbers itself.
 
 
 def _number(address: IpAddress) -> int:
@@ -40,7 +40,7 @@ def _source_routing(netdev: Netdev, address: IpAddress) -> list[str]:
     rule = f"from {quote(address.address)} table {table}"
     return [
         f"ip route replace {network}/{address.prefix} dev {quote(netdev.name)} table {table}",
-        f"ip rule show {rule} | grep -q . || ip rule add {rule} priority {_RULE_PRIORITY}",
+        f"ip rule show {rule} | grep -q . || ip rule add {rule} priority {RULE_PRIORITY}",
     ]
 
 

@@ -8,13 +8,24 @@ from collections.abc import Iterator, Mapping
 from ..base.hostlist import group_of
 from ..model.findings import Finding
 from ..model.matrix import Profile
+from .likeness import split_by_fabric
+
+
+def _like_hosts(profiles: Mapping[str, Profile]) -> Iterator[list[str]]:
+    by_name = defaultdict(list)
+    for host in profiles:
+        by_name[group_of(host)].append(host)
+    censuses = {host: found.census for host, found in profiles.items() if found.census}
+    for hosts in by_name.values():
+        yield from split_by_fabric(hosts, censuses)
 
 
 def findings(profiles: Mapping[str, Profile]) -> Iterator[Finding]:
-    groups: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for host, found in profiles.items():
-        for trait, value in found.traits.items():
-            groups[group_of(host), trait][value].append(host)
+    groups: dict[tuple[int, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for number, like in enumerate(_like_hosts(profiles)):
+        for host in like:
+            for trait, value in profiles[host].traits.items():
+                groups[number, trait][value].append(host)
     for (_, trait), values in groups.items():
         (usual, most), *others = sorted(values.items(), key=lambda item: -len(item[1]))
         for value, hosts in others:

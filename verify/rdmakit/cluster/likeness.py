@@ -102,6 +102,38 @@ def _lacking(census: Census, norm: _Norm, layer: str | None) -> Iterator[Finding
     )
 
 
+def _fabrics(census: Census) -> frozenset[str | None]:
+    return frozenset(port.fabric or port.link_layer for port in census.ports if port.works)
+
+
+def _by_fabric(group: Mapping[str, Census]) -> list[dict[str, Census]]:
+    """Take out the nodes that are in other fabrics than most, with ports for them that most do not have at all.
+
+    A node that has only lost the ports of a fabric stays, and so does one that is alone in its own.
+    """
+    parts: dict[frozenset[str | None], dict[str, Census]] = defaultdict(dict)
+    for host, census in sorted(group.items()):
+        parts[_fabrics(census)][host] = census
+    most, *others = sorted(parts.values(), key=lambda part: -len(part))
+    usual = {(port.fabric, key) for census in most.values() for port in census.ports for key in _keys(port) if key[2]}
+    apart = []
+    for part in others:
+        working = [port for census in part.values() for port in census.ports if port.works]
+        if len(part) > 1 and any(usual.isdisjoint((port.fabric, key) for key in _keys(port)) for port in working):
+            apart.append(part)
+        else:
+            most.update(part)
+    return [most, *apart]
+
+
+def split_by_fabric(hosts: Collection[str], censuses: Mapping[str, Census]) -> list[list[str]]:
+    """Return like hosts in one group for each fabric. A host without a census goes with most."""
+    known = {host: censuses[host] for host in hosts if host in censuses}
+    apart = [list(part) for part in _by_fabric(known)[1:]] if known else []
+    elsewhere = {host for part in apart for host in part}
+    return [[host for host in hosts if host not in elsewhere], *apart]
+
+
 def _groups(censuses: Mapping[str, Census]) -> list[dict[str, Census]]:
     """Peers have like names. Hosts whose names are like no other's are peers if they have the same ports."""
     sizes = Counter(map(group_of, censuses))
@@ -109,7 +141,7 @@ def _groups(censuses: Mapping[str, Census]) -> list[dict[str, Census]]:
     for host, census in censuses.items():
         ports = frozenset(key for port in census.ports for key in _keys(port))
         groups[group_of(host) if sizes[group_of(host)] > 1 else ports, census.gpus][host] = census
-    return [group for group in groups.values() if len(group) > 1]
+    return [part for group in groups.values() for part in _by_fabric(group) if len(part) > 1]
 
 
 def findings(censuses: Mapping[str, Census]) -> Iterator[tuple[str, Finding]]:

@@ -8,13 +8,27 @@ from collections.abc import Container, Iterator, Mapping
 
 from ..base.frozen import replace
 from ..model.findings import Result
-from ..model.matrix import FAILED, FAILURES, NOT_RECEIVED, NOT_SENT, PASSED, UNKNOWN, UNTESTED, Earlier, PortView, View
+from ..model.matrix import (
+    BAD_PATH,
+    FAILED,
+    FAILURES,
+    NOT_RECEIVED,
+    NOT_SENT,
+    PASSED,
+    UNKNOWN,
+    UNTESTED,
+    Earlier,
+    PortView,
+    View,
+)
 from ..model.result_file import seconds_of
+from .links import Links
 
 Outcome = tuple[int, str, str, int]  # Our port's position, the peer, the mark, and the position of the peer's port.
 
 _NOTHING = View((), ())
-_ANY_FAILURE = re.compile(f"[{''.join(FAILURES)}]")
+_FAILURES = (*FAILURES, BAD_PATH)
+_ANY_FAILURE = re.compile(f"[{''.join(_FAILURES)}]")
 _FROM_THE_OTHER_SIDE = {NOT_SENT: NOT_RECEIVED, NOT_RECEIVED: NOT_SENT}
 _MOST_UNSEEN_PORTS = 32
 
@@ -48,10 +62,11 @@ def _with(view: View, outcomes: list[Outcome]) -> View:
 
 def _whole(view: View, hosts: Container[str] | None) -> View:
     """Return a view with what it keeps of earlier runs, as far as that is about these hosts."""
+    view = replace(view, ports=tuple(port.with_path_marks() for port in view.ports))
     if view.earlier is None:
         return view
     ports, outcomes = list(view.ports), []
-    for port in view.earlier.ports:
+    for port in (stored.with_path_marks() for stored in view.earlier.ports):
         if port.name not in (known.name for known in ports):
             ports.append(replace(port, marks=UNTESTED * len(view.peers), partners="0" * len(view.peers)))
         position = [known.name for known in ports].index(port.name)
@@ -80,7 +95,7 @@ def carried(new: Result, old: Result | None, hosts: Container[str] | None = None
         now = latest.get(name, {}).get(peer, UNTESTED)
         gone = (hosts is not None and peer not in hosts) or (now == UNTESTED and all_ports and peer in reached)
         settled = now in FAILURES or (now == PASSED and (mark == PASSED or _disproves(new, mark)))
-        return mark if (mark == PASSED or mark in FAILURES) and not gone and not settled else UNTESTED
+        return mark if (mark == PASSED or mark in _FAILURES) and not gone and not settled else UNTESTED
 
     rows = [[left(port.name, peer, mark) for peer, mark in zip(before.peers, port.marks)] for port in before.ports]
     columns = [column for column, marks in enumerate(zip(*rows)) if set(marks) != {UNTESTED}]
@@ -90,7 +105,8 @@ def carried(new: Result, old: Result | None, hosts: Container[str] | None = None
     )
     if not any(port.failed for port in (*ports, *view.ports)) or not columns:
         return new
-    return replace(new, view=replace(view, earlier=Earlier(tuple(before.peers[at] for at in columns), ports)))
+    stored = tuple(port.as_stored() for port in ports)
+    return replace(new, view=replace(view, earlier=Earlier(tuple(before.peers[at] for at in columns), stored)))
 
 
 def _has_passed_since(theirs: Result, position: int, ours: Result, failure: str) -> bool:
@@ -113,6 +129,18 @@ def _passes_seen_by_others(host: str, views: Mapping[str, View], witnesses: set[
                 yield ord(port.partners[column]) - ord("0"), peer, PASSED, position
 
 
+def _unmatched(views: Mapping[str, View]) -> Iterator[tuple[str, Outcome]]:
+    """Yield the failures that the other side's view lacks."""
+    links, failing = Links(views), "".join(_FAILURES)
+    failed = {port: links.peers(port, failing) for port, seen in links.ports.items() if seen.failed}
+    numbers = {host: number for number, host in enumerate(links.hosts)}
+    for host, view in views.items():
+        own = numbers[host]
+        for position, peer, mark, partner in _failures(view):
+            if peer != host and not failed.get(partner * len(numbers) + numbers[peer], 0) >> own & 1:
+                yield host, (position, peer, mark, partner)
+
+
 def reconciled(results: Mapping[str, Result], outdated: Container[str]) -> dict[str, View]:
     """Return views from any number of runs, in which both sides agree on each failure. They serve to lay the blame.
 
@@ -120,26 +148,21 @@ def reconciled(results: Mapping[str, Result], outdated: Container[str]) -> dict[
     """
     views = {host: _whole(result.view, results) for host, result in results.items() if result.view}
     views.update({host: _without_failures(view) for host, view in views.items() if host in outdated})
-    failures = {
-        (host, position, peer, partner): mark
-        for host, view in views.items()
-        for position, peer, mark, partner in _failures(view)
-        if peer != host
-    }
+    failing = {host for host, view in views.items() if any(port.failed for port in view.ports)}
+    if not failing:
+        return views
 
     def room(host: str) -> int:
         return max(len(views.get(host, _NOTHING).ports), _MOST_UNSEEN_PORTS)
 
     changes: dict[str, list[Outcome]] = defaultdict(list)
-    for (host, position, peer, partner), mark in failures.items():
-        if (peer, partner, host, position) in failures:
-            continue
+    for host, (position, peer, mark, partner) in _unmatched(views):
+        failing.add(peer)
         if peer in results and peer not in outdated and _has_passed_since(results[peer], partner, results[host], mark):
             changes[host].append((position, peer, PASSED, partner))
         else:
             changes[host].append((position, peer, mark, min(partner, room(peer))))
             changes[peer].append((min(partner, room(peer)), host, _FROM_THE_OTHER_SIDE.get(mark, mark), position))
-    failing = {name for host, _, peer, _ in failures for name in (host, peer)}
     partial = {host for host in failing if host not in views or len(views[host].peers) < len(views) - 1}
     witnesses: dict[str, set[str]] = defaultdict(set)
     for peer, view in views.items():

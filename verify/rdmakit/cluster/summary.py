@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import filterfalse
 
 from ..base.frozen import frozen, replace
 from ..base.text import natural
 from ..model.findings import Finding, Result, Verdict
-from ..model.matrix import PASSED, UNKNOWN, UNUSABLE, Profile, View
+from ..model.matrix import PASSED, UNKNOWN, UNUSABLE, Attachment, Profile, View
 from ..model.result_file import LEVELS, seconds_of
 from . import ages, drift, likeness, pairs, speed, untested
-from .locate import locate
+from .links import Links
+from .locate import BLAMING_NOBODY, locate
 
-_ABOUT_ONE_NODE = ("mesh.port", "mesh.rail", "mesh.bandwidth")
+_ABOUT_ONE_NODE = ("mesh.port", "mesh.rail", "mesh.bandwidth", "mesh.neighbours")
+_BEHIND_A_FAULT = Finding(
+    "unknown", "nodes", observed="a fault of the network hits its traffic", check="mesh.result", scope="fabric"
+)
 
 
 @frozen
@@ -42,6 +46,8 @@ class Summary:
     verdicts: dict[str, Verdict]
     nodes: Mapping[str, NodeResults]  # Without the outdated results.
     views: dict[str, View]
+    links: Links  # The outcomes by which blame was laid, also those of earlier runs.
+    at_fault: set[str]  # The hosts that have a fault of their own, or were silent.
     failed_peers: dict[str, set[str]]  # In this run or an earlier one.
     not_tested: dict[str, list[str]]  # Each with the hosts of which it is true, or none if it is true of all.
     times: tuple[str, ...]  # When the results were taken, the oldest first. The outdated ones are among them.
@@ -94,6 +100,26 @@ def _own(node: NodeResults) -> list[Finding]:
     return found
 
 
+def _with_cable(host: str, found: Finding, view: View | None, cables: Mapping[str, Attachment]) -> Finding:
+    """Add the switch and its port to a node's finding about one of its ports. `cables` are by GUID and by name."""
+    guids = [port.guid for port in (view.ports if view else ()) if port.name == found.subject and port.guid]
+    names = (f"{name} {found.subject}" for name in (host, host.partition(".")[0]))
+    cable = next((cables[key] for key in (*guids, *names) if key in cables), None)
+    return (
+        replace(found, observed=f"{found.observed}; it is cabled to {cable.switch} port {cable.port}")
+        if cable
+        else found
+    )
+
+
+def _of_scan(scan: Result, hosts: Collection[str]) -> Iterator[Finding]:
+    """An adapter's description has its host's short name."""
+    known = {host.partition(".")[0]: host for host in hosts}
+    for found in _weighty(scan, scan.findings):
+        named = (known.get(name.partition(".")[0]) for name in found.hosts)
+        yield replace(found, scope="fabric", hosts=tuple(filter(None, named)))
+
+
 def _doubt_about_traffic(host: str, views: Mapping[str, View]) -> str:
     view = views[host]
     if not any(PASSED in port.marks for port in view.ports):
@@ -114,16 +140,16 @@ def _doubt_about_traffic(host: str, views: Mapping[str, View]) -> str:
     return ""
 
 
-def _doubt(host: str, node: NodeResults, views: Mapping[str, View], kinds: Collection[str]) -> str:
-    """Return why a node against which nothing speaks is not proven. `kinds` are the results that others have."""
+def _doubt(host: str, node: NodeResults, kinds: Collection[str]) -> str:
+    """Return why a node against which nothing speaks lacks a result. `kinds` are the results that others have."""
     if node.check is None and node.mesh is None:
         return "it left no result: it was unreachable, or died"
     if node.check is None and "check" in kinds:
         return "it left no check result, as the others did"
     if node.check and node.check.verdict != "ready":
         return "" if is_no_result(node.check) else "its own check could not tell"
-    if host in views:
-        return _doubt_about_traffic(host, views)
+    if node.mesh and node.mesh.view and node.mesh.view.peers:
+        return ""
     if node.mesh and is_no_result(node.mesh):
         return node.mesh.findings[0].observed or "its part in the mesh left no result"
     return "it left no mesh result: verify it together with another host" if "mesh" in kinds else ""
@@ -168,16 +194,21 @@ def _located(suspects: list[Finding], nodes: Mapping[str, NodeResults], sick: se
             yield replace(found, hosts=hosts)
 
 
+def _counts(found: Finding, strict: bool) -> bool:
+    return found.status in ("fail", "unknown") or (strict and found.status == "warn")
+
+
 def summarise(
     results: Mapping[str, NodeResults],
-    switches: Mapping[str, str],
+    cables: Mapping[str, Attachment],
     *,
+    scans: Sequence[Result] = (),
     strict: bool = False,
     max_age: float | None = None,
 ) -> Summary:
-    """A host that is only known as another's peer is unknown."""
+    """A host that is only known as another's peer is unknown. `cables` are by GUID, and `scans` results of `fabric`."""
     given = [result for node in results.values() for result in node.results]
-    outdated = ages.outdated(given, max_age)
+    outdated = ages.outdated([*given, *scans], max_age)
     current = {host: _settled(_current(host, node, outdated)) for host, node in results.items()}
     views = {
         host: node.mesh.view for host, node in current.items() if node.mesh and node.mesh.view and node.mesh.view.peers
@@ -187,18 +218,31 @@ def summarise(
     profiles = {host: profile for host, node in nodes.items() if (profile := node.profile)}
     own = [(host, finding) for host, node in nodes.items() for finding in _own(node)]
     own += likeness.findings({host: profile.census for host, profile in profiles.items() if profile.census})
+    cables = {**{cable.guid: cable for scan in scans for cable in scan.cables}, **cables}
+    by_guid_or_name = {**{cable.adapter: cable for cable in cables.values()}, **cables}
+    own = [(host, _with_cable(host, finding, views.get(host), by_guid_or_name)) for host, finding in own]
     sick = {host for host, finding in own if finding.status == "fail"}
     meshes = {host: node.mesh for host, node in results.items() if node.mesh}
     matrix = pairs.reconciled(meshes, {host for host, kind in outdated if kind == "mesh"})
-    located = list(_located([*locate(matrix, switches), *speed.against_the_median(views)], nodes, sick))
+    links = Links(matrix)
+    suspects = list(_located([*locate(links, cables), *speed.against_the_median(views)], nodes, sick))
+    hit = {
+        host for found in suspects if found.check in BLAMING_NOBODY and found.scope == "fabric" for host in found.hosts
+    }
+    located = [
+        replace(found, hosts=()) if found.check in BLAMING_NOBODY and found.scope == "fabric" else found
+        for found in suspects
+    ]
+    located += [found for scan in scans if (scan.host, scan.kind) not in outdated for found in _of_scan(scan, nodes)]
     bad = sick.union(*(found.hosts for found in located if found.status == "fail"))
     kinds = {result.kind for node in nodes.values() for result in node.results}
-    doubts = [
-        (host, Finding("unknown", "nodes", observed=why, check="mesh.result"))
-        for host, node in nodes.items()
-        if host not in bad
-        and (why := outdated.get((host, "check")) or outdated.get((host, "mesh")) or _doubt(host, node, views, kinds))
-    ]
+    doubts = []
+    for host in filterfalse(bad.__contains__, nodes):
+        why = outdated.get((host, "check")) or outdated.get((host, "mesh")) or _doubt(host, nodes[host], kinds)
+        if why or (host not in hit and host in views and (why := _doubt_about_traffic(host, views))):
+            doubts.append((host, Finding("unknown", "nodes", observed=why, check="mesh.result")))
+        elif host in hit:
+            doubts.append((host, _BEHIND_A_FAULT))
     findings = [*_grouped(own), *located, *_grouped(doubts), *drift.findings(profiles)]
     if strict:
         bad.update(host for finding in findings if finding.status == "warn" for host in finding.hosts)
@@ -216,6 +260,8 @@ def summarise(
     findings.sort(key=lambda found: (("fail", "unknown", "warn", "pass").index(found.status), -len(found.hosts)))
     real = [result for node in nodes.values() for result in node.results if not is_no_result(result)]
     level, gaps = min((result.level for result in real), key=LEVELS.index, default=LEVELS[0]), untested.of(real, views)
+    gaps.update({f"the fabric: {why}": [] for (_, kind), why in outdated.items() if kind == "fabric"})
     result = Result("report", "cluster", level, "snapshot", tuple(findings), tuple(gaps), strict)
     times = sorted({one.time for one in given if not is_no_result(one)}, key=seconds_of)
-    return Summary(result, verdicts, nodes, views, pairs.failed_peers(matrix), gaps, tuple(times))
+    blamed = {host for found in findings if found.scope == "node" and _counts(found, strict) for host in found.hosts}
+    return Summary(result, verdicts, nodes, views, links, blamed, pairs.failed_peers(matrix), gaps, tuple(times))

@@ -10,8 +10,9 @@ from functools import partial
 
 from ..base import programs
 from ..base.errors import InputError
+from ..base.frozen import replace
 from ..base.isolation import run_job
-from ..fabric import diags, judge, topology
+from ..fabric import diags, judge, shape, topology
 from ..fabric.scan import Subnet, subnets
 from ..model import expectation
 from ..model.findings import Finding, Result
@@ -73,4 +74,5 @@ def run(arguments: Namespace) -> int:
     level, source = ("passive", "snapshot") if from_file else ("full", "live")
     left_out = tuple(dict.fromkeys(untested))
     result = Result("fabric", os.uname().nodename, level, source, tuple(findings), left_out, arguments.strict)
-    return emit(result, arguments)
+    cables = (cable for subnet in subnets if subnet.topology for cable in shape.attachments(subnet.topology))
+    return emit(replace(result, cables=tuple(cables)), arguments)

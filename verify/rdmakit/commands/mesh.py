@@ -16,9 +16,10 @@ from ..base.frozen import replace
 from ..checks.case import Case
 from ..facts.gather import gather
 from ..facts.tree import Tree
+from ..mesh.exchange import Watcher
 from ..mesh.rendezvous import MeshRun
-from ..mesh.run import Limits, longest, run_mesh
-from ..mesh.schedule import Plan
+from ..mesh.run import Limits, taking_part
+from ..mesh.schedule import DEFAULT_PATHS, MOST_PATHS, Plan
 from ..model import expectation
 from ..output import formats
 from . import options
@@ -38,6 +39,12 @@ _PROGRESS_SECONDS = 5
 def _tcp_port(text: str) -> int:
     if not re.fullmatch("[0-9]{1,5}", text) or not 0 < int(text) < 65536:
         raise ArgumentTypeError(f"must be a TCP port from 1 to 65535, not {text!r}")
+    return int(text)
+
+
+def _paths(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,4}", text) or not 0 < int(text) <= MOST_PATHS:
+        raise ArgumentTypeError(f"must be a number of paths from 1 to {MOST_PATHS}, not {text!r}")
     return int(text)
 
 
@@ -63,12 +70,23 @@ def add_options(parser: ArgumentParser) -> None:
         help="wait this long for the others (default 60)",
     )
     parser.add_argument(
-        "--timeout", type=options.seconds, default=120, metavar="S", help="time for traffic after that (default 120)"
+        "--timeout",
+        type=options.seconds,
+        metavar="S",
+        help="time for traffic after that (default: it grows with the work)",
     )
     levels = "quick runs one pingpong on each rail; full (the default) runs every probe"
     parser.add_argument("--level", choices=("quick", "full"), default="full", help=levels)
     peers = options.matching("[2-9]|[1-9][0-9]{1,4}", "a number of peers, 2 or more")
     parser.add_argument("--sample", type=lambda text: int(peers(text)), metavar="N", help="meet about N peers, not all")
+    parser.add_argument(
+        "--paths",
+        type=_paths,
+        default=DEFAULT_PATHS,
+        metavar="N",
+        help=f"on RoCE v2, cover this many equal-cost paths (default {DEFAULT_PATHS}); 1 turns that off",
+    )
+    parser.add_argument("--exhaustive", action="store_true", help="connect every pair, not only a sample")
     parser.add_argument("--bandwidth", action="store_true", help="measure with perftest too; this fills the links")
     share = options.matching(r"0?\.[0-9]+|[01](\.0*)?", "a share from 0 to 1, such as 0.8")
     parser.add_argument(
@@ -120,14 +138,14 @@ def _addresses(path: str | None) -> dict[str, str]:
     )
 
 
-class _Progress:
+class _Progress(Watcher):
     """Says how far the run is: in place on a terminal, and else in a line every few seconds."""
 
     def __init__(self, wanted: bool) -> None:
         self._terminal = sys.stderr.isatty()
         self._due = time.monotonic() + _PROGRESS_SECONDS if wanted else float("inf")
 
-    def __call__(self, words: str) -> None:
+    def progress(self, words: str) -> None:
         if self._terminal:
             print(f"\r\x1b[K{words}", end="", file=sys.stderr, flush=True)
         elif words and time.monotonic() > self._due:
@@ -150,7 +168,7 @@ def _mesh_run(arguments: Namespace) -> MeshRun:
     if under_srun and os.environ.get("SLURM_LOCALID", "0") != "0":
         raise InputError("a mesh takes one task on each node: add --ntasks-per-node=1 to srun")
     merge = under_srun and not arguments.output if arguments.merge is None else arguments.merge
-    plan = Plan(arguments.level, arguments.sample, arguments.bandwidth, merge)
+    plan = Plan(arguments.level, arguments.sample, arguments.bandwidth, merge, arguments.paths, arguments.exhaustive)
     index, token = _own_index(hosts, arguments.own_name), _token(arguments.token_file)
     return MeshRun(hosts, index, token, arguments.port, _addresses(arguments.addresses), plan)
 
@@ -189,21 +207,22 @@ def _take_part(arguments: Namespace, destination: Destination | None) -> int:
     facts = gather(Tree(), wanted, time.monotonic() + GATHER_SECONDS)
     case = Case(facts, wanted, selection=tuple(arguments.device), own_expectation=not arguments.expect)
     limits = Limits(arguments.join_timeout, arguments.timeout, arguments.min_share, compare_ports=True)
-    progress = _Progress(mesh_run.plan.merge and mesh_run.index == 0)
-    result, links = run_mesh(case, mesh_run, limits, progress)
-    progress("")
-    if mesh_run.plan.merge:
+    watcher = _Progress(mesh_run.index == 0)
+
+    def judge(nodes: dict[str, NodeResults]) -> int:
         from ..cluster.summary import summarise
-        from ..mesh.merge import merge
 
-        def judge(nodes: dict[str, NodeResults]) -> int:
-            code = emit_cluster(summarise(nodes, {}, strict=arguments.strict), arguments)
-            sys.stdout.flush()  # srun may end all tasks as soon as another has exited.
-            return code
+        watcher.progress("")
+        code = emit_cluster(summarise(nodes, {}, strict=arguments.strict), arguments)
+        sys.stdout.flush()  # srun may end all tasks as soon as another has exited.
+        return code
 
-        code = merge(mesh_run, links, result, longest(limits, mesh_run.plan, len(case.ports)), judge)
-        if code is not None:
-            return code
+    with taking_part(case, mesh_run, limits, watcher) as part:
+        result = part.run()
+        code = part.merge(result, judge) if mesh_run.plan.merge else None
+    watcher.progress("")
+    if code is not None:
+        return code
     result = replace(result, strict=arguments.strict)
     try:
         result = destination.prepare(result, all_ports=not arguments.device) if destination else result

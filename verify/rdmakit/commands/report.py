@@ -11,16 +11,21 @@ from ..base import files, hostlist
 from ..base.errors import InputError, OutputError
 from ..base.frozen import replace
 from ..cluster.summary import NodeResults, no_result, summarise
-from ..fabric import topology
+from ..fabric import shape, topology
+from ..model.matrix import Attachment
 from ..output import formats
-from ..output.folder import ENDINGS, Folder
+from ..output.folder import ENDINGS, SCAN_ENDING, Folder
 from . import options
 from .output import emit_cluster
 from .overwrite_guard import is_same_file
 
+_RESULTS = (*ENDINGS, SCAN_ENDING)
+
 
 def add_options(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="holds HOST.check.json and HOST.mesh.json")
+    parser.add_argument(
+        "folder", metavar="DIR", help="holds HOST.check.json and HOST.mesh.json, and perhaps fabric.json"
+    )
     parser.add_argument("--hosts", metavar="HOSTLIST", help="hosts that are unknown if they left no result")
     parser.add_argument("--topology", metavar="FILE", help="the output of ibnetdiscover, for naming a switch")
     parser.add_argument(
@@ -37,8 +42,8 @@ def _is_empty(path: str) -> bool:
     return os.path.isfile(path) and not os.path.getsize(path)
 
 
-def _nodes(path: str, listed: list[str]) -> dict[str, NodeResults]:
-    folder = Folder(path)
+def _nodes(folder: Folder, listed: list[str]) -> dict[str, NodeResults]:
+    path = folder.path
     views = [node.mesh.view for node in folder.nodes.values() if node.mesh and node.mesh.view]
     known = set(folder.nodes).union(*(view.peers for view in views))
     listed = hostlist.spelt_as(listed, known)
@@ -53,22 +58,20 @@ def _nodes(path: str, listed: list[str]) -> dict[str, NodeResults]:
     return {**dict.fromkeys(listed, NodeResults()), **folder.nodes}
 
 
-def _switches(path: str | None) -> dict[str, str]:
+def _cables(path: str | None) -> dict[str, Attachment]:
     if path is None:
         return {}
-    found = topology.read(path, several_subnets=True)
-    sides = (ends for one, other in found.cables for ends in ((one, other), (other, one)))
-    return {found.port_guids[own]: found.name((far[0], 0)) for own, far in sides if own in found.port_guids}
+    return {cable.guid: cable for cable in shape.attachments(topology.read(path, several_subnets=True))}
 
 
 def _is_a_result(output: str, folder: str) -> bool:
     """Tell whether a path is one of a folder's results, present or earlier, or would be read as one."""
     top = os.path.join(os.path.realpath(folder), "")
     named = os.path.join(os.path.realpath(os.path.dirname(output)), os.path.basename(output))
-    if any(path.startswith(top) and path.endswith(ENDINGS) for path in (named, os.path.realpath(output))):
+    if any(path.startswith(top) and path.endswith(_RESULTS) for path in (named, os.path.realpath(output))):
         return True
     try:
-        names = [name for name in os.listdir(folder) if name.endswith(ENDINGS)]
+        names = [name for name in os.listdir(folder) if name.endswith(_RESULTS)]
     except OSError:
         return False
     return any(is_same_file(os.path.join(folder, name), output) for name in names)
@@ -99,8 +102,9 @@ def run(arguments: Namespace) -> int:
             f"--output {arguments.output} is the place of a result in {arguments.folder}: name another file"
         )
     try:
-        nodes = _nodes(arguments.folder, hostlist.expand(arguments.hosts or ""))
-        summary = summarise(nodes, _switches(arguments.topology), strict=arguments.strict, max_age=arguments.max_age)
+        listed, folder = hostlist.expand(arguments.hosts or ""), Folder(arguments.folder)
+        nodes, cables = _nodes(folder, listed), _cables(arguments.topology)
+        summary = summarise(nodes, cables, scans=folder.scans, strict=arguments.strict, max_age=arguments.max_age)
         return emit_cluster(summary, arguments)
     except (Exception, KeyboardInterrupt) as error:
         if not (arguments.output or "").endswith(ENDINGS):  # It may be the folder's name that is the slip.

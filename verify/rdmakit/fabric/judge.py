@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..base.frozen import replace
 from ..model.findings import Finding
-from . import cabling, counters, rates
+from . import cabling, counters, rates, shape
 from .scan import Subnet
 from .topology import Topology
 
@@ -66,6 +66,10 @@ def findings(subnet: Subnet, saved: Topology | None, allowed: Sequence[str]) -> 
         answers["fabric.scan"] = (cabling.gaps(found, subnet.name), "")
     if saved:
         answers["fabric.cabling"] = (cabling.changes(found, saved), "as in the saved topology")
+    else:
+        answers["fabric.uplinks"] = (shape.uplinks(found), "no leaf has fewer than its like")
+        if any(node.host for node in found.nodes.values()):
+            answers["fabric.rails"] = (shape.rails(found), "no adapter is on another rail's leaf")
     if subnet.live:
         answers["fabric.manager"] = (_managers(subnet, found, allowed), "")
         answers["fabric.errors"] = (counters.findings(subnet, found), "no error counter grows")

@@ -23,6 +23,25 @@ def _ssh_connection(tree: Tree) -> list[str]:
     return []
 
 
+def _servers(tree: Tree) -> Iterator[tuple[str, str]]:
+    for source, point, kind, options in tree.mounts():
+        for address in re.findall(rf"(?:^|[,:/])({_IPV4})[@:/]", source) + re.findall(
+            rf"(?:^|,)addr=({_IPV4})", options
+        ):
+            yield address, f"the {kind} mount {point}"
+    for name in tree.names("/sys/class/nvme") or ():
+        for address in re.findall(rf"(?:^|,)traddr=({_IPV4})", tree.value(f"/sys/class/nvme/{name}/address") or ""):
+            yield address, f"the NVMe controller {name}"
+
+
+def remote_ends(tree: Tree) -> list[tuple[str, str]]:
+    """Return the addresses that the node must go on reaching, each with what needs it."""
+    return [
+        *((client.partition("%")[0], "Ansible's connection") for client in _ssh_connection(tree)[:1]),
+        *_servers(tree),
+    ]
+
+
 def _direct(tree: Tree, network: Network) -> Iterator[tuple[str, str]]:
     client, _, server, _ = [*_ssh_connection(tree), "", "", "", ""][:4]
     for netdev in network.netdevs:
@@ -30,18 +49,12 @@ def _direct(tree: Tree, network: Network) -> Iterator[tuple[str, str]]:
             yield netdev.name, "Ansible's connection"
     if re.fullmatch(_IPV4, client):
         yield route(client, server), "Ansible's connection"
-    for source, point, kind, options in tree.mounts():
-        for address in re.findall(rf"(?:^|[,:/])({_IPV4})[@:/]", source) + re.findall(
-            rf"(?:^|,)addr=({_IPV4})", options
-        ):
-            yield route(address), f"the {kind} mount {point}"
+    yield from ((route(address), what) for address, what in _servers(tree))
+    for _, point, kind, _ in tree.mounts():
         if kind in ("gpfs", "beegfs", "wekafs"):  # They do not say which servers they use.
             yield from (
                 (netdev.name, f"perhaps the {kind} mount {point}") for netdev in network.netdevs if netdev.addresses
             )
-    for name in tree.names("/sys/class/nvme") or ():
-        for address in re.findall(rf"(?:^|,)traddr=({_IPV4})", tree.value(f"/sys/class/nvme/{name}/address") or ""):
-            yield route(address), f"the NVMe controller {name}"
 
 
 def refusals(carried: Mapping[str, str], names: Iterable[str], allowed: Container[str], deed: str) -> list[str]:

@@ -57,8 +57,8 @@ def _services(tree: Tree, expectation: Expectation, providers: Sequence[str]) ->
         yield "firewall", firewall.read(tree)
 
 
-def _buses(tree: Tree) -> Iterator[Section]:
-    yield "network", network.read(tree)
+def _buses(tree: Tree, expectation: Expectation) -> Iterator[Section]:
+    yield "network", network.read(tree, expectation.interfaces)
     yield "pci", pci.read(tree, system.kernel_release(tree))
 
 
@@ -104,7 +104,7 @@ def gather(
         names = []
     jobs: dict[str, Callable[[], Iterable[Section]]] = {
         "the system": partial(_host, tree, expectation, brief),
-        "the network and the PCI bus": partial(_buses, tree),
+        "the network and the PCI bus": partial(_buses, tree, expectation),
         "the services": partial(_services, tree, expectation, providers),
         "the libraries": partial(_userspace, tree, names or [], providers),
         **{f"/{name}": partial(_device, tree, name, expectation, brief) for name in names or ()},

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import _socket
 import re
+from collections.abc import Sequence
 
 from ..base.frozen import replace
+from ..model.expectation import ExpectedInterface
 from ..model.facts import IpAddress, Netdev, Network
 from . import rtnetlink
+from .gateways import with_exits
 from .tree import Tree
 
 _CLASS = "/sys/class/net"
@@ -101,10 +104,10 @@ def _neighbour_overflows(tree: Tree) -> int | None:
     return sum(int(count, 16) for count in re.findall(r"(?m) ([0-9a-f]{8,16})$", text))
 
 
-def read(tree: Tree) -> Network:
+def read(tree: Tree, expected: Sequence[ExpectedInterface] = ()) -> Network:
     """Read the interfaces of this network namespace."""
     try:
-        found = from_kernel() if tree.live else _from_sysfs(tree)
+        found = with_exits(from_kernel(), expected) if tree.live else _from_sysfs(tree)
     except OSError:  # A sandbox can forbid netlink sockets.
         found = _from_sysfs(tree)
     return replace(
@@ -112,4 +115,5 @@ def read(tree: Tree) -> Network:
         netdevs=tuple(_with_settings(tree, netdev) for netdev in found.netdevs),
         neighbour_limit=tree.number("/proc/sys/net/ipv4/neigh/default/gc_thresh3"),
         neighbour_overflows=_neighbour_overflows(tree),
+        neighbour_limit_ipv6=tree.number("/proc/sys/net/ipv6/neigh/default/gc_thresh3"),
     )

@@ -7,9 +7,10 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from typing import NamedTuple
 
-_GET_LINK, _GET_ADDRESS, _GET_ROUTE = 18, 22, 26
+_GET_LINK, _GET_ADDRESS, _GET_ROUTE, _GET_NEIGHBOUR = 18, 22, 26, 30
 _REQUEST, _DUMP = 0x1, 0x300
 _ERROR, _DONE = 2, 3
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
@@ -17,7 +18,9 @@ _IFLA_LINK, _IFLA_MASTER, _IFLA_LINKINFO, _IFLA_EXT_MASK, _IFLA_LINK_NETNSID = 5
 _IFLA_INFO_KIND = 1
 _SKIP_STATS = 1 << 3  # RTEXT_FILTER_SKIP_STATS
 _IFF_LOOPBACK, _IFF_NOARP = 0x8, 0x80
-_RTA_DST, _RTA_SRC, _RTA_OIF, _RTA_MULTIPATH = 1, 2, 4, 9
+_RTA_DST, _RTA_SRC, _RTA_OIF, _RTA_GATEWAY, _RTA_MULTIPATH = 1, 2, 4, 5, 9
+_NDA_DST = 1
+_MOST_ROUTES = 2000  # A routing daemon can bring far more, and the first tell enough.
 _RTPROT_KERNEL, _RTN_UNICAST = 2, 1
 _NETLINK_RDMA = 20
 _GET_RDMA_DEVICE, _GET_RDMA_PORT = 0x1401, 0x1405
@@ -32,6 +35,13 @@ class Link(NamedTuple):
     master: str | None
     parent: str | None  # None also if that is in another network namespace.
     has_neighbours: bool
+
+
+class Hop(NamedTuple):
+    """Where a packet goes first."""
+
+    interface: str = ""  # Empty if there is no route.
+    gateway: str = ""  # Empty if the destination is taken to be on the link.
 
 
 def _ask(kind: int, flags: int, body: bytes, protocol: int = _socket.NETLINK_ROUTE) -> Iterator[bytes]:
@@ -103,18 +113,56 @@ def addresses() -> Iterator[tuple[str, str, int]]:
             yield names[index], _socket.inet_ntop(family, packed), prefix
 
 
-def route(destination: str, source: str | None = None, vrf: str | None = None) -> str:
-    """Return the interface that an IPv4 packet would leave by, or nothing if there is no route."""
-    body = struct.pack("=BBB9x", _socket.AF_INET, 32, 32 if source else 0)
+def _family(address: str) -> int:
+    return _socket.AF_INET6 if ":" in address else _socket.AF_INET
+
+
+def next_hop(destination: str, source: str | None = None, through: str | None = None) -> Hop:
+    """Look up a route. `through` is a VRF, which picks the table, or an interface, which passes over all others.
+
+    An adapter's lookup has its source address and its interface.
+    """
+    family = _family(destination)
+    bits = 128 if family == _socket.AF_INET6 else 32
+    body = struct.pack("=BBB9x", family, bits, bits if source else 0)
     for kind, address in ((_RTA_DST, destination), (_RTA_SRC, source)):
         if address:
-            body += struct.pack("=HH", 8, kind) + _socket.inet_aton(address)
-    if vrf:  # This picks the table. To name the interface itself would make the kernel pass over all others.
-        body += struct.pack("=HHI", 8, _RTA_OIF, _socket.if_nametoindex(vrf))
+            body += struct.pack("=HH", 4 + bits // 8, kind) + _socket.inet_pton(family, address)
+    if through:
+        body += struct.pack("=HHI", 8, _RTA_OIF, _socket.if_nametoindex(through))
     for message in _ask(_GET_ROUTE, 0, body):
-        if index := _index(_attributes(message[12:]).get(_RTA_OIF)):
-            return _socket.if_indextoname(index)
-    return ""
+        attributes = _attributes(message[12:])
+        if index := _index(attributes.get(_RTA_OIF)):
+            gateway = attributes.get(_RTA_GATEWAY)
+            return Hop(_socket.if_indextoname(index), _socket.inet_ntop(family, gateway) if gateway else "")
+    return Hop()
+
+
+def route(destination: str, source: str | None = None, vrf: str | None = None) -> str:
+    """Return the interface that a packet would leave by, or nothing if there is no route."""
+    return next_hop(destination, source, vrf).interface
+
+
+def routes_by_gateway() -> Iterator[tuple[str, str, str]]:
+    """Yield the routes of all tables that have one gateway, each as (interface, prefix, gateway)."""
+    names = dict(_socket.if_nameindex())
+    for family, nothing in ((_socket.AF_INET, bytes(4)), (_socket.AF_INET6, bytes(16))):
+        for message in islice(_ask(_GET_ROUTE, _DUMP, struct.pack("=B11x", family)), _MOST_ROUTES):
+            attributes = _attributes(message[12:])
+            index = _index(attributes.get(_RTA_OIF))
+            if message[0] == family and _RTA_GATEWAY in attributes and index in names:
+                start = _socket.inet_ntop(family, attributes.get(_RTA_DST, nothing))
+                yield names[index], f"{start}/{message[1]}", _socket.inet_ntop(family, attributes[_RTA_GATEWAY])
+
+
+def neighbours(interface: str) -> dict[str, int]:
+    """Return the state of each address in an interface's neighbour table, as one of the kernel's NUD_ bits."""
+    wanted, found = _socket.if_nametoindex(interface), {}
+    for message in _ask(_GET_NEIGHBOUR, _DUMP, bytes(12)):
+        family, index, state = struct.unpack_from("=B3xIH", message)
+        if index == wanted and family in (_socket.AF_INET, _socket.AF_INET6):
+            found[_socket.inet_ntop(family, _attributes(message[12:])[_NDA_DST])] = state
+    return found
 
 
 def _next_hops(attributes: dict[int, bytes]) -> Iterator[int]:

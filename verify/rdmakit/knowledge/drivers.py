@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from ..base.frozen import frozen
 
 
@@ -16,6 +18,8 @@ class Driver:
     always_rdma: bool = False  # Otherwise the same PCI driver also serves plain network cards.
     lacks: tuple[str, ...] = ()
     packets_only: bool = False  # Most of its devices take raw packets, as for DPDK, and no RDMA.
+    # What the UDP source port of a RoCE v2 datagram follows from. Empty if that is not known.
+    udp_port_from: Literal["label", "queue pair", ""] = ""
 
     @property
     def soft(self) -> bool:
@@ -27,7 +31,7 @@ _EFA_LACKS = ("rc", "uc", "rdma_cm", "multicast", "ip", "subnet_manager", "guid"
 DRIVERS = {
     driver.provider: driver
     for driver in (
-        Driver("mlx5", "mlx5_ib", "15b3", ("mlx5_core",), always_rdma=True),
+        Driver("mlx5", "mlx5_ib", "15b3", ("mlx5_core",), always_rdma=True, udp_port_from="label"),
         Driver("mlx4", "mlx4_ib", "15b3", ("mlx4_core",), always_rdma=True),
         Driver("mthca", "ib_mthca", "15b3", ("ib_mthca",), always_rdma=True),
         Driver("bnxt_re", "bnxt_re", "14e4", ("bnxt_en",), lacks=("uc",)),
@@ -39,12 +43,12 @@ DRIVERS = {
         Driver("cxgb4", "iw_cxgb4", "1425", ("cxgb4",)),
         Driver("efa", "efa", "1d0f", ("efa",), always_rdma=True, lacks=_EFA_LACKS),
         Driver("erdma", "erdma", "1ded", ("erdma",), always_rdma=True, lacks=("uc",)),
-        Driver("hns", "hns_roce_hw_v2", "19e5", ("hns3",), lacks=("uc",)),
+        Driver("hns", "hns_roce_hw_v2", "19e5", ("hns3",), lacks=("uc",), udp_port_from="label"),
         Driver("vmw_pvrdma", "vmw_pvrdma", "15ad", ("vmw_pvrdma",), always_rdma=True, lacks=("uc",)),
         Driver("ocrdma", "ocrdma", "10df", ("be2net",), lacks=("uc",)),
         Driver("mana", "mana_ib", "1414", ("mana",), lacks=("uc", "ud", "multicast"), packets_only=True),
         Driver("ionic", "ionic_rdma", "1dd8", ("ionic",), lacks=("uc",)),
-        Driver("rxe", "rdma_rxe"),
+        Driver("rxe", "rdma_rxe", udp_port_from="queue pair"),
         Driver("siw", "siw"),
     )
 }

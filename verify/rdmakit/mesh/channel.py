@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import select
 import socket
-import time
 
 from ..base import records
 from ..base.errors import InputError
@@ -18,16 +17,20 @@ class PeerLostError(Exception):
     """The management connection to a peer ended, or carried nonsense."""
 
 
+def watch_closely(link: socket.socket) -> None:
+    """Send without delay, and notice within half a minute if the peer dies without a word."""
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in ((socket.TCP_KEEPIDLE, 5), (socket.TCP_KEEPINTVL, 5), (socket.TCP_USER_TIMEOUT, 25000)):
+        link.setsockopt(socket.IPPROTO_TCP, option, value)
+
+
 class Channel:
     """Both sides send their record, then read the other's, so each swap is also a barrier."""
 
     def __init__(self, link: socket.socket) -> None:
         link.setblocking(True)
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        # A peer that dies without a word is noticed within half a minute.
-        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for option, value in ((socket.TCP_KEEPIDLE, 5), (socket.TCP_KEEPINTVL, 5), (socket.TCP_USER_TIMEOUT, 25000)):
-            link.setsockopt(socket.IPPROTO_TCP, option, value)
+        watch_closely(link)
         self._link = link
         self._poller = select.poll()
         self._poller.register(link, select.POLLIN)
@@ -43,11 +46,9 @@ class Channel:
     def has_message(self) -> bool:
         return bool(self._poller.poll(0))
 
-    def _read(self, count: int, deadline: float | None) -> bytes:
+    def _read(self, count: int) -> bytes:
         data = bytearray()
         while len(data) < count:
-            if deadline is not None and not self._poller.poll(max(0.0, deadline - time.monotonic()) * 1000):
-                raise PeerLostError("it did not answer in time")
             if not (more := self._link.recv(count - len(data))):
                 raise PeerLostError("it closed the connection")
             data += more
@@ -60,12 +61,12 @@ class Channel:
         except OSError as error:
             raise PeerLostError(error.strerror or "the connection failed") from error
 
-    def receive(self, kind: type[Record], deadline: float | None = None) -> Record:
+    def receive(self, kind: type[Record]) -> Record:
         try:
-            length = int.from_bytes(self._read(4, deadline), "big")
+            length = int.from_bytes(self._read(4), "big")
             if length > _MESSAGE_LIMIT:
                 raise PeerLostError(f"it sent a message of {length} bytes")
-            return records.load(kind, json.loads(self._read(length, deadline)), "its message")
+            return records.load(kind, json.loads(self._read(length)), "its message")
         except OSError as error:
             raise PeerLostError(error.strerror or "the connection failed") from error
         except (ValueError, RecursionError, InputError) as error:
@@ -75,24 +76,3 @@ class Channel:
         """Send a record, and return the peer's of the same kind."""
         self.send(own)
         return self.receive(type(own))
-
-
-def start_together(links: dict[int, socket.socket], deadline: float) -> dict[int, str]:
-    """Wait until each peer has stopped waiting for others. Take out those that are lost meanwhile, and say why.
-
-    A peer that started later waits longer for a dead node, which must not use up the time for traffic.
-    """
-    channels, lost = {peer: Channel(link) for peer, link in links.items()}, {}
-    for peer, channel in channels.items():
-        try:
-            channel.send("joined")
-        except PeerLostError as error:
-            lost[peer] = str(error)
-    for peer in channels.keys() - lost.keys():
-        try:
-            channels[peer].receive(str, deadline)
-        except PeerLostError as error:
-            lost[peer] = str(error)
-    for peer in lost:
-        links.pop(peer).close()
-    return lost

@@ -39,6 +39,7 @@ class LocalPorts:
     expected: frozenset[str]
     faults: tuple[Finding, ...] = ()  # What else keeps the node from being ready.
     not_tested: tuple[str, ...] = ()
+    with_datagrams: frozenset[str] = frozenset()  # The ports that have UD.
 
 
 def wire_rate(case: Case, device: Device, port: Port) -> float | None:
@@ -112,7 +113,9 @@ def _lost_ports(case: Case, why: str) -> Iterator[MeshPort]:
         if wanted.name not in present:
             lost = next(vacated, wanted) if wanted.name in taken else wanted
             place = place_of(lost.device, lost.pci, lost.port)
-            yield MeshPort(wanted.name, lost.link_layer, lost.rail, problem=why, place=place)
+            yield MeshPort(
+                wanted.name, lost.link_layer, lost.rail, problem=why, place=place, fabric=lost.fabric or lost.link_layer
+            )
 
 
 def _must_move_data(case: Case, mesh_port: MeshPort) -> bool:
@@ -137,6 +140,7 @@ def _mesh_port(case: Case, device: Device, port: Port, level: str) -> MeshPort:
         place=place_of(device.name, device.pci, port.number),
         limited=loopback_limits.is_limited(port),
         limited_ip=loopback_limits.has_limited_ip(case, port),
+        fabric=_entry(case, device, port).fabric or port.link_layer,
     )
 
 
@@ -189,4 +193,7 @@ def local_ports_of(case: Case, level: str) -> LocalPorts:
     faults = tuple(found for found in _faults(findings) if found not in said)
     hello = Hello(tuple(mesh_ports), problem, census=census.take(case))
     expected = frozenset(one.port for one in mesh_ports if _must_move_data(case, one))
-    return LocalPorts(hello, targets, places, expected, faults, tuple(not_tested))
+    with_datagrams = frozenset(
+        name for name, found in targets.items() if not traffic.why_not(case, found.device, found.port, "ud")
+    )
+    return LocalPorts(hello, targets, places, expected, faults, tuple(not_tested), with_datagrams)

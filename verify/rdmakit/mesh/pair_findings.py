@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Mapping
 
 from ..base.frozen import frozen, replace
 from ..base.isolation import JobResult
@@ -11,7 +11,9 @@ from ..model import matrix
 from ..model.check_names import BETWEEN_PORTS
 from ..model.findings import Finding, Status
 from .lockstep import PairOutcome
-from .rails import Hello, MeshPort, pairs_of
+from .peers import Peer
+from .port_sweep import Leg
+from .rails import Hello, MeshPort
 from .session import BASIC, probes_between
 
 Marks = dict[str, tuple[str, int]]  # Our port -> how it fared, and the position of the peer's port.
@@ -20,6 +22,8 @@ _MOST_PEERS_IN_FULL = 16
 _MOST_FAULTS_IN_FULL = 64
 _MORE_TIME = "if time was short, raise --timeout; srun gives a node only one CPU unless it has --exclusive"
 _MARK_OF_PROBE = {"sizes": matrix.LARGE, "rdma_cm": matrix.NO_CM, "multicast": matrix.NO_MULTICAST}
+_SILENCES = (matrix.FAILED, matrix.NOT_SENT, matrix.NOT_RECEIVED, matrix.LARGE)
+_AS_A_BAD_PATH_SHOWS = (*_SILENCES, matrix.LOSS, matrix.NO_CM)
 
 
 @frozen
@@ -28,8 +32,18 @@ class Pair:
 
     host: str
     peer: str
-    leader: bool
-    sampled: bool
+    sampled: bool = False
+    gone: str = ""  # Why the peer left the run, if it did.
+
+
+@frozen
+class Evidence:
+    """What was tried on one rail."""
+
+    swept: str | None = None  # The sweep's mark.
+    leg: Leg | None = None
+    session: JobResult[object] | None = None
+    has_bad_paths: bool = False  # The sweep found some between our port and other peers.
 
 
 def not_joined(peer: str, why: str, port: int) -> Finding:
@@ -57,6 +71,11 @@ def _symptom(pair_outcome: PairOutcome) -> str:
     return _MARK_OF_PROBE.get(pair_outcome.own.probe, matrix.FAILED)
 
 
+def _one_way(pair: Pair, mark: str) -> str:
+    receiver, sender = (pair.host, pair.peer) if mark == matrix.NOT_RECEIVED else (pair.peer, pair.host)
+    return f"Nothing reaches {receiver} from {sender}; the other way works."
+
+
 def _of_probe(pair: Pair, subject: str, pair_outcome: PairOutcome, link_layer: str | None) -> Finding:
     sides = [(pair.host, pair_outcome.own), (pair.peer, pair_outcome.theirs)]
     failed = sorted(
@@ -77,7 +96,7 @@ def _of_probe(pair: Pair, subject: str, pair_outcome: PairOutcome, link_layer: s
     mark = _symptom(pair_outcome)
     cause, fix = matrix.SYMPTOMS[mark]
     if mark in (matrix.NOT_SENT, matrix.NOT_RECEIVED):
-        cause = f"Nothing reaches {name} from {pair.peer if name == pair.host else pair.host}; the other way works."
+        cause = _one_way(pair, mark)
     elif first.failure == "came-back":
         cause, fix = "The two ports have the same MAC or IP address.", "compare `ip address` on the two nodes"
     elif mark == matrix.FAILED and (first.errno or first.result == "unlisted"):
@@ -119,26 +138,13 @@ def _mark_without_a_failure(findings: list[Finding]) -> str:
     return matrix.PASSED if "pass" in statuses else matrix.UNTESTED
 
 
-def _rail(pair: Pair, ours: MeshPort, theirs: MeshPort, job_result: JobResult[object]) -> tuple[list[Finding], str]:
-    """Return the findings about two ports, and their mark."""
-    subject = " <-> ".join(sorted((f"{pair.host} {ours.port}", f"{pair.peer} {theirs.port}")))
-    findings = [
-        _unusable(name, mesh_port) for name, mesh_port in ((pair.host, ours), (pair.peer, theirs)) if mesh_port.problem
-    ]
-    mark = ""
-    if ours.problem:
-        mark = matrix.UNUSABLE
-    elif theirs.problem:
-        mark = matrix.PEER_UNUSABLE
-    elif ours.limited and theirs.limited:
-        observed = "both are only limited members, which cannot talk to each other"
-        hosts = tuple(sorted((pair.host, pair.peer)))
-        return [Finding("skip", subject, observed=observed, check="mesh.rail", hosts=hosts)], matrix.UNTESTED
-    blockers = tuple((fault.check, fault.subject) for fault in findings)
+def _connected(
+    pair: Pair, subject: str, ours: MeshPort, theirs: MeshPort, session: JobResult[object]
+) -> tuple[list[Finding], str]:
+    """Return the findings of a session about two ports, and its mark."""
+    findings, mark, blockers = [], "", ""
     pair_outcomes = {
-        item.own.probe: item
-        for item in job_result.items
-        if isinstance(item, PairOutcome) and item.own.port == ours.port
+        item.own.probe: item for item in session.items if isinstance(item, PairOutcome) and item.own.port == ours.port
     }
     for probe in probes_between(ours, theirs, sampled=pair.sampled):
         if probe in pair_outcomes:
@@ -146,14 +152,66 @@ def _rail(pair: Pair, ours: MeshPort, theirs: MeshPort, job_result: JobResult[ob
             if finding.status == "fail":
                 mark = mark or _symptom(pair_outcomes[probe])
             if finding.status in ("fail", "unknown") and probe in BASIC:
-                blockers = ((f"mesh.{probe}", subject),)
+                blockers = f"mesh.{probe}"
         elif blockers:
-            finding = Finding("blocked", subject, blocked_by=blockers)
+            finding = Finding("blocked", subject, blocked_by=((blockers, subject),))
         else:
-            observed = f"the session with {pair.peer} {job_result.problem}"
+            observed = f"the session with {pair.peer} {session.problem or 'left this rail out'}"
             finding = Finding("unknown", subject, observed=observed, fix=_MORE_TIME, hosts=(pair.peer,))
         findings.append(replace(finding, check=f"mesh.{probe}"))
     return findings, mark or _mark_without_a_failure(findings)
+
+
+def _of_datagrams(pair: Pair, subject: str, mark: str, leg: Leg) -> Finding:
+    flows = f"{leg.flows} flow{'s' if leg.flows > 1 else ''} each way"
+    if mark == matrix.PASSED:
+        return Finding("pass", subject, observed=f"{flows}, compared", check="mesh.datagrams")
+    cause, fix = matrix.SYMPTOMS[mark]
+    return Finding(
+        "fail",
+        subject,
+        observed=f"of {flows}, not all arrived whole",
+        cause=_one_way(pair, mark) if mark in (matrix.NOT_SENT, matrix.NOT_RECEIVED) else cause,
+        fix=fix,
+        check="mesh.datagrams",
+        hosts=tuple(sorted((pair.host, pair.peer))),
+    )
+
+
+def _open_rail(pair: Pair, subject: str, ours: MeshPort, theirs: MeshPort, seen: Evidence) -> tuple[list[Finding], str]:
+    """Weigh the sweep and the session. A bad path is said once for the port, and so gets no finding here."""
+    swept, leg = seen.swept, seen.leg
+    findings, mark = _connected(pair, subject, ours, theirs, seen.session) if seen.session else ([], "")
+    if leg and swept == matrix.PASSED:
+        if seen.has_bad_paths and mark in _AS_A_BAD_PATH_SHOWS:
+            return [], matrix.BAD_PATH
+        mark = mark if mark in (*matrix.FAILURES, matrix.UNKNOWN) else swept
+        return [_of_datagrams(pair, subject, swept, leg), *findings], mark
+    if leg and swept in matrix.FAILURES and (mark not in matrix.FAILURES or swept == matrix.DAMAGED != mark):
+        if mark == matrix.PASSED and swept in _SILENCES:  # What passed took other paths, or came at another time.
+            swept = matrix.BAD_PATH if leg.many_paths else matrix.LOSS
+        return ([] if swept == matrix.BAD_PATH else [_of_datagrams(pair, subject, swept, leg), *findings]), swept
+    if not mark and swept in (None, matrix.UNKNOWN):
+        observed = f"{pair.peer} left the run: {pair.gone or 'it did not finish'}"
+        lost = Finding("unknown", pair.peer, observed=observed, fix=_MORE_TIME, check="mesh.join", hosts=(pair.peer,))
+        return [lost], matrix.UNKNOWN
+    return findings, mark or swept or matrix.UNKNOWN
+
+
+def _rail(pair: Pair, ours: MeshPort, theirs: MeshPort, seen: Evidence) -> tuple[list[Finding], str]:
+    """Return the findings about two ports, and their mark."""
+    subject = " <-> ".join(sorted((f"{pair.host} {ours.port}", f"{pair.peer} {theirs.port}")))
+    faults = [_unusable(name, one) for name, one in ((pair.host, ours), (pair.peer, theirs)) if one.problem]
+    if faults:
+        roots = tuple((fault.check, fault.subject) for fault in faults)
+        probes = probes_between(ours, theirs, sampled=pair.sampled)
+        blocked = [Finding("blocked", subject, check=f"mesh.{probe}", blocked_by=roots) for probe in probes]
+        return [*faults, *blocked], matrix.UNUSABLE if ours.problem else matrix.PEER_UNUSABLE
+    if ours.limited and theirs.limited:
+        observed = "both are only limited members, which cannot talk to each other"
+        hosts = tuple(sorted((pair.host, pair.peer)))
+        return [Finding("skip", subject, observed=observed, check="mesh.rail", hosts=hosts)], matrix.UNTESTED
+    return _open_rail(pair, subject, ours, theirs, seen)
 
 
 def unknown(own: Hello) -> Marks:
@@ -161,69 +219,39 @@ def unknown(own: Hello) -> Marks:
     return {mesh_port.port: (matrix.UNUSABLE if mesh_port.problem else matrix.UNKNOWN, 0) for mesh_port in own.offers}
 
 
-def with_peer(pair: Pair, own: Hello, job_result: JobResult[object]) -> tuple[list[Finding], Marks]:
-    """Return the findings of one session, and how each of our ports fared in it."""
-    host, peer = pair.host, pair.peer
-    theirs = next((item for item in job_result.items if isinstance(item, Hello)), None)
-    if theirs is None:
-        observed = f"the session with {peer} {job_result.problem}"
-        lost = Finding("unknown", peer, observed=observed, fix=_MORE_TIME, check="mesh.join", hosts=(peer,))
-        return [lost], unknown(own)
-    pairs = pairs_of(own, theirs, pair.leader)
-    findings: list[Finding] = []
-    marks = {} if pairs or theirs.problem else unknown(own)
-    for ours, other in pairs:
-        found, mark = _rail(pair, ours, other, job_result)
+def share_a_fabric(own: Hello, theirs: Hello) -> bool:
+    """A node without a port may be meant for any."""
+    if not (own.offers and theirs.offers):
+        return True
+    return any(ours.shares_fabric(other) for ours in own.offers for other in theirs.offers)
+
+
+def with_peer(pair: Pair, own: Hello, peer: Peer, evidence: Mapping[str, Evidence]) -> tuple[list[Finding], Marks]:
+    """Return the findings about one peer, and how each of our ports fared with it."""
+    findings, marks = of_hello(pair.peer, peer.hello), {}
+    for ours, other in peer.rails:
+        found, mark = _rail(pair, ours, other, evidence[ours.port])
         findings += found
-        marks[ours.port] = (mark, theirs.offers.index(other))
-    for name, hello, paired in (
-        (host, own, [rail[0] for rail in pairs]),
-        (peer, theirs, [rail[1] for rail in pairs]),
-    ):
-        findings += of_hello(name, hello)
-        for mesh_port in hello.offers:
-            if mesh_port not in paired and pairs and not mesh_port.problem:
-                observed = f"{peer if name == host else host} has no port on its rail, so it was not tested"
-                findings.append(
-                    Finding("warn", f"{name} {mesh_port.port}", observed=observed, check="mesh.rail", hosts=(name,))
-                )
-    kept_apart = bool(pairs) and all(ours.limited and other.limited for ours, other in pairs)
-    if not kept_apart and not any(finding.status in ("pass", "fail", "unknown") for finding in findings):
-        subject = " <-> ".join(sorted((host, peer)))
-        fix = "give the ports that belong together the same `rail` in the expectation"
+        marks[ours.port] = (mark, peer.position(other))
+    kept_apart = bool(peer.rails) and all(ours.limited and other.limited for ours, other in peer.rails)
+    decided = any(seen.swept for seen in evidence.values()) or any(
+        finding.status in ("pass", "fail", "unknown") for finding in (*findings, *of_hello(pair.host, own))
+    )
+    if not share_a_fabric(own, peer.hello):
+        return findings, marks
+    if not (kept_apart or decided):
         findings.append(
             Finding(
                 "unknown",
-                subject,
+                " <-> ".join(sorted((pair.host, pair.peer))),
                 observed="no data moved",
-                cause="The nodes share no rail that can be probed.",
-                fix=fix,
+                cause="The nodes are in one fabric, but share no rail that can be probed.",
+                fix="in the expectation, give their ports the same `rail` or, if they are apart, each its own `fabric`",
                 check="mesh.rail",
-                hosts=(host, peer),
+                hosts=(pair.host, pair.peer),
             )
         )
-    return findings, marks
-
-
-def idle_ports(host: str, own: Hello, ports: Sequence[matrix.PortView]) -> Iterator[Finding]:
-    """Yield a doubt for each expected port that had nobody to try with, and for a limited member that had nobody."""
-    if any(one.limited for one in own.offers) and all(set(port.marks) <= {matrix.UNTESTED} for port in ports):
-        observed, fix = (
-            "it is a limited member, and met no full one",
-            "add a full member, such as the server, to the run",
-        )
-        yield Finding("unknown", host, observed=observed, fix=fix, check="mesh.rail", hosts=(host,))
-        return
-    for port in ports:
-        if port.expected and set(port.marks) <= {matrix.UNTESTED, matrix.PEER_UNUSABLE}:
-            observed = "it is expected, but no peer has a working port on its rail, so it moved no data"
-            yield Finding("unknown", f"{host} {port.name}", observed=observed, check="mesh.rail", hosts=(host,))
-
-
-def without_proven(findings: list[Finding], host: str, ports: Iterable[matrix.PortView]) -> list[Finding]:
-    """Drop the warnings that a peer has no partner for a port of ours, where another peer had one."""
-    proven = {f"{host} {port.name}" for port in ports if matrix.PASSED in port.marks}
-    return [found for found in findings if found.check != "mesh.rail" or found.subject not in proven]
+    return findings, marks if peer.rails or peer.hello.problem else unknown(own)
 
 
 def folded(findings: list[Finding], peers: int) -> tuple[Finding, ...]:

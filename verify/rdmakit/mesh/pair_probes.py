@@ -25,7 +25,7 @@ _MOST_LOSS = 0.05  # A busy link may drop a few datagrams.
 _CM_EXCHANGES = 3
 _MULTICAST_TRIES = 5
 _CONNECT_TRIES = 3
-_LOOK_SECONDS = 0.05
+_LOOK_SECONDS = 0.01
 _SILENCE_SECONDS = 0.5
 
 

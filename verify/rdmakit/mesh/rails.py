@@ -1,11 +1,11 @@
 """Which ports of two nodes belong together. Both sides get the same answer."""
 
-import ipaddress
 from collections.abc import Callable, Collection
+from functools import cached_property
 from typing import Optional
 
-from ..base.frozen import frozen
-from ..model.addressing import gid_address, is_link_local
+from ..base.frozen import frozen, replace
+from ..model.addressing import GID, gid_address, is_link_local
 from ..model.facts import Gid
 from ..model.matrix import Census
 
@@ -17,16 +17,33 @@ class Source:
     gid: Gid
     prefix: Optional[int] = None
 
+    @cached_property
+    def address(self) -> str:
+        return gid_address(self.gid)
+
+    @cached_property
+    def kind(self) -> tuple[Optional[str], bool, bool]:
+        """What two GIDs need in common: the version of RoCE and of IP, and whether they are link-local."""
+        return self.gid.type, "." in self.address, is_link_local(self.gid)
+
+    @cached_property
+    def _number(self) -> int:
+        return int(self.gid.value.replace(":", ""), 16)
+
+    @property
+    def _bits(self) -> int:
+        return 32 if "." in self.address else 128
+
     def validate(self) -> None:
         """Raise ValueError unless the GID and the prefix length make an address."""
-        ipaddress.ip_interface(f"{gid_address(self.gid)}/{self.prefix or 0}")
+        if not GID.fullmatch(self.gid.value) or not 0 <= (self.prefix or 0) <= self._bits:
+            raise ValueError(f"{self.gid.value!r:.60} with the prefix length {self.prefix} is no address")
 
     def reaches(self, other: "Source") -> bool:
         """Tell whether another GID is of the same kind, and on this one's subnet."""
-        if self.prefix is None or is_link_local(self.gid) or self.gid.type != other.gid.type:
+        if self.prefix is None or self.kind != other.kind or self.kind[2]:
             return False
-        subnet = ipaddress.ip_interface(f"{gid_address(self.gid)}/{self.prefix}").network
-        return ipaddress.ip_address(gid_address(other.gid)) in subnet
+        return not (self._number ^ other._number) >> self._bits - self.prefix
 
 
 @frozen
@@ -45,6 +62,12 @@ class MeshPort:
     place: str = ""  # Where it sits in its node.
     limited: bool = False  # It is a full member of no partition, so it can talk only to full members.
     limited_ip: bool = False  # It is only a limited member of the partition that has its IP address.
+    fabric: Optional[str] = None  # As the expectation names it, or its link layer.
+
+    def shares_fabric(self, other: "MeshPort") -> bool:
+        """Tell whether two ports may be meant to reach each other. Of a lost port, neither may be known."""
+        layers, fabrics = (self.link_layer, other.link_layer), (self.fabric, other.fabric)
+        return all(one == two or one is None or two is None for one, two in (layers, fabrics))
 
 
 @frozen
@@ -55,6 +78,11 @@ class Hello:
     problem: str = ""
     seed: str = ""
     census: Optional[Census] = None
+
+    def only(self, ports: Collection[str]) -> "Hello":
+        """Give all other ports a `problem`, so that both sides leave them out. The ports still pair as before."""
+        offers = tuple(one if one.port in ports else replace(one, problem="-") for one in self.offers)
+        return replace(self, offers=offers)
 
 
 def place_of(device: str, pci: Optional[str], number: object) -> str:
@@ -67,19 +95,22 @@ def source_pair(leader: MeshPort, follower: MeshPort) -> tuple[Optional[Source],
     pairs = [(ours, theirs) for ours in leader.sources for theirs in follower.sources]
 
     def rank(pair: tuple[Source, Source]) -> tuple[bool, ...]:
-        kinds = {(source.gid.type, "." in gid_address(source.gid), is_link_local(source.gid)) for source in pair}
-        return len(kinds) > 1, pair[0].gid.type != "RoCE v2", not pair[0].reaches(pair[1])
+        return pair[0].kind != pair[1].kind, pair[0].gid.type != "RoCE v2", not pair[0].reaches(pair[1])
 
     return min(pairs, key=rank) if pairs else (None, None)
+
+
+def sources_of(ours: MeshPort, theirs: MeshPort, leader: bool) -> tuple[Optional[Source], Optional[Source]]:
+    """Return our GID and the peer's."""
+    return source_pair(ours, theirs) if leader else source_pair(theirs, ours)[::-1]
 
 
 def _same_rail(ours: MeshPort, theirs: MeshPort) -> bool:
     return ours.rail is not None and ours.rail == theirs.rail
 
 
-def _same_layer(ours: MeshPort, theirs: MeshPort) -> bool:
-    layers = {ours.link_layer, theirs.link_layer} - {None}
-    return None in (ours.rail, theirs.rail) and len(layers) < 2
+def _unlabelled(ours: MeshPort, theirs: MeshPort) -> bool:
+    return ours.rail is None or theirs.rail is None
 
 
 def _reaches(ours: MeshPort, theirs: MeshPort) -> bool:
@@ -87,13 +118,13 @@ def _reaches(ours: MeshPort, theirs: MeshPort) -> bool:
 
 
 def _same_subnet(ours: MeshPort, theirs: MeshPort) -> bool:
-    return _same_layer(ours, theirs) and _reaches(ours, theirs)
+    return _unlabelled(ours, theirs) and _reaches(ours, theirs)
 
 
 def rail_pairs(
     leader: tuple[MeshPort, ...], follower: tuple[MeshPort, ...], dark: Collection[str] = ()
 ) -> list[tuple[MeshPort, MeshPort]]:
-    """Pair ports by declared rail, then by shared subnet, then by link layer.
+    """Pair the ports of each fabric by declared rail, then by shared subnet, then by their places.
 
     Within each, order decides last, since a lost port shifts it. `dark` are the places where a node has a dead port
     that it does not offer.
@@ -119,9 +150,13 @@ def rail_pairs(
 
     def pair_up(*tests: Callable[[MeshPort, MeshPort], bool]) -> None:
         for index, ours in enumerate(leader):
+            if index in pairs:
+                continue
             for other, theirs in enumerate(follower):
-                if index not in pairs and other not in pairs.values() and all(test(ours, theirs) for test in tests):
+                free = other not in pairs.values() and ours.shares_fabric(theirs)
+                if free and all(test(ours, theirs) for test in tests):
                     pairs[index] = other
+                    break
 
     def alone_on_a_subnet(ours: MeshPort, theirs: MeshPort) -> bool:
         if not _reaches(ours, theirs):
@@ -136,7 +171,7 @@ def rail_pairs(
         pair_up(same_place, known_together)
         pair_up(known_together)
     for likely_together in (same_place, same_name, next_in_order):
-        pair_up(likely_together, _same_layer)
+        pair_up(likely_together, _unlabelled)
     return [(leader[index], follower[pairs[index]]) for index in sorted(pairs)]
 
 

@@ -1,4 +1,4 @@
-"""Gets one authenticated TCP connection to each peer, all at once, so that dead nodes cost one deadline.
+"""Gets authenticated TCP connections to peers, any number at once.
 
 Both sides prove that they know the run's token and host list. The token itself is never sent.
 A stranger's connection is read for a fixed number of bytes and costs one slot, from which it is pushed out.
@@ -14,7 +14,7 @@ import resource
 import selectors
 import socket
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from enum import IntEnum
 from functools import partial
 from typing import Any
@@ -22,14 +22,13 @@ from typing import Any
 from ..base.errors import InputError
 from ..base.frozen import field, frozen
 from ..base.isolation import run_short_jobs
-from .schedule import Plan, few_peers_of, leads, peers_of
+from .schedule import Plan, leads
 
-_MAGIC = b"rdmakit1"
+_MAGIC = b"rdmakit2"
 _NONCE, _PROOF = 16, 32
 _MOST_STRANGERS = 256
 _REDIAL_SECONDS = 0.5
 _LOOKUP_SECONDS = 20
-_COLLECTORS = 3  # The hosts that may merge the results: the first of them that lives does.
 
 # A handshake yields the number of bytes that it wants next, is sent them, and returns the link's number.
 Handshake = Generator[int, bytes, int]
@@ -47,9 +46,9 @@ class _OtherRunError(_RefusedError):
 class Lane(IntEnum):
     """Each phase has connections of its own, so that one that breaks off leaves nothing unread for the next."""
 
-    TRAFFIC = 0
-    BANDWIDTH = 1
-    MERGE = 2
+    RELAY = 0
+    SESSION = 1
+    BANDWIDTH = 2
 
 
 @frozen
@@ -62,15 +61,6 @@ class MeshRun:
     port: int
     addresses: Mapping[str, str]
     plan: Plan = Plan()
-
-    def peers(self, lane: Lane) -> list[int]:
-        count = len(self.hosts)
-        if lane == Lane.TRAFFIC:
-            return peers_of(self.index, count, self.plan.sample)
-        if lane == Lane.BANDWIDTH:
-            return few_peers_of(self.index, count, self.plan.sample) if self.plan.bandwidth else []
-        others = range(count if self.index < _COLLECTORS else _COLLECTORS)
-        return [peer for peer in others if peer != self.index] if self.plan.merge else []
 
 
 def _look_up(name: str, port: int) -> list[SocketAddress]:
@@ -108,21 +98,38 @@ def _listen(mesh_run: MeshRun, own: SocketAddress | None) -> socket.socket:
         ) from error
 
 
-class _Joiner:
-    """A link's number is the peer's index, plus the number of hosts for each lane before its own."""
+class Rendezvous:
+    """A node's listener and its calls, for the length of a run. Nothing happens between two calls of `poll`.
+
+    A link's number is the peer's index, plus the number of hosts for each lane before its own.
+    """
 
     def __init__(self, mesh_run: MeshRun) -> None:
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self._mesh_run = mesh_run
         self._count = len(mesh_run.hosts)
         agreed = [mesh_run.token, *map(os.fsencode, (repr(mesh_run.plan), *mesh_run.hosts))]
         self._key = hashlib.sha256(b"\0".join(agreed)).digest()
-        self._selector = selectors.DefaultSelector()
         self._pending: dict[socket.socket, tuple[Handshake, int, bytes]] = {}
         self._dialling: dict[socket.socket, int] = {}
         self._next_dial: dict[int, float] = {}
         self._in_another_run: set[int] = set()
-        self.joined: dict[int, socket.socket] = {}
-        self.absent: dict[int, str] = {}
+        self._made: set[int] = set()
+        self._joined: dict[Lane, dict[int, socket.socket]] = {lane: {} for lane in Lane}
+        self._absent: dict[int, str] = {}
+        self._addresses = _resolve(mesh_run, [mesh_run.index], time.monotonic() + _LOOKUP_SECONDS)
+        self._listener = _listen(mesh_run, self._addresses.get(mesh_run.index))
+        self._listener.setblocking(False)
+        # Each entry's data is the function to call when its socket is ready.
+        self.selector = selectors.DefaultSelector()
+        self.selector.register(self._listener, selectors.EVENT_READ, self._accept)
+
+    def close(self) -> None:
+        self.selector.close()
+        unclaimed = (link for links in self._joined.values() for link in links.values())
+        for link in (self._listener, *self._pending, *self._dialling, *unclaimed):
+            link.close()
 
     def _proof(self, role: bytes, caller: int, callee: int, nonces: bytes) -> bytes:
         return hmac.digest(self._key, role + b"%d,%d," % (caller, callee) + nonces, "sha256")
@@ -139,6 +146,7 @@ class _Joiner:
         if not hmac.compare_digest(answer[_NONCE:], self._proof(b"callee", own, peer, nonces)):
             raise _OtherRunError("it answers, but with another token, host list or options")
         link.sendall(self._proof(b"caller", own, peer, nonces))
+        yield 1  # Until this byte, strangers can still push the call out.
         return peer
 
     def _answer(self, link: socket.socket) -> Handshake:
@@ -150,50 +158,56 @@ class _Joiner:
         nonces = hello[-_NONCE:] + os.urandom(_NONCE)
         link.sendall(nonces[_NONCE:] + self._proof(b"callee", peer, own, nonces))
         proof = yield _PROOF
-        if not hmac.compare_digest(proof, self._proof(b"caller", peer, own, nonces)) or peer not in self.absent:
+        if not hmac.compare_digest(proof, self._proof(b"caller", peer, own, nonces)):
             raise _RefusedError
+        if peer in self._made or peer >= len(Lane) * self._count or peer == own:
+            raise _RefusedError
+        link.sendall(b"!")
         return peer
 
     def _drop(self, link: socket.socket, why: str, *, other_run: bool = False) -> None:
-        self._selector.unregister(link)
+        self.selector.unregister(link)
         self._pending.pop(link, None)
         link.close()
-        if (peer := self._dialling.pop(link, None)) is not None:
+        if (peer := self._dialling.pop(link, None)) in self._absent:
             if peer not in self._in_another_run:  # That reason outlives the refusals that follow it.
-                self.absent[peer] = why
+                self._absent[peer] = why
             if other_run:
                 self._in_another_run.add(peer)
             self._next_dial[peer] = time.monotonic() + _REDIAL_SECONDS
 
-    def _dial(self, peer: int, address: SocketAddress) -> None:
+    def _dial(self, peer: int) -> None:
         del self._next_dial[peer]
-        link = socket.socket(address[0])
+        family, address = self._addresses[peer % self._count]
+        link = socket.socket(family)
         link.setblocking(False)
-        link.connect_ex(address[1])
+        link.connect_ex(address)
         self._dialling[link] = peer
-        self._selector.register(link, selectors.EVENT_WRITE)
+        self.selector.register(link, selectors.EVENT_WRITE, partial(self._advance, link))
 
-    def _accept(self, listener: socket.socket) -> None:
+    def _accept(self) -> None:
         try:
-            link, _ = listener.accept()
+            link, _ = self._listener.accept()
         except OSError:
             return
         link.setblocking(False)
         strangers = [other for other in self._pending if other not in self._dialling]
-        if len(strangers) >= _MOST_STRANGERS + len(self.absent):
+        if len(strangers) >= _MOST_STRANGERS + len(self._absent):
             self._drop(strangers[0], "")
         handshake = self._answer(link)
         self._pending[link] = (handshake, next(handshake), b"")
-        self._selector.register(link, selectors.EVENT_READ)
+        self.selector.register(link, selectors.EVENT_READ, partial(self._advance, link))
 
     def _advance(self, link: socket.socket) -> None:
+        if link.fileno() < 0:  # It was pushed out since it became ready.
+            return
         try:
             if link not in self._pending:
                 if code := link.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                     raise OSError(code, os.strerror(code))
                 handshake = self._call(link, self._dialling[link])
                 self._pending[link] = (handshake, next(handshake), b"")
-                self._selector.modify(link, selectors.EVENT_READ)
+                self.selector.modify(link, selectors.EVENT_READ, partial(self._advance, link))
                 return
             handshake, wanted, data = self._pending[link]
             more = link.recv(wanted - len(data))
@@ -204,47 +218,50 @@ class _Joiner:
                 (handshake, handshake.send(data), b"") if len(data) == wanted else (handshake, wanted, data)
             )
         except StopIteration as finished:
-            self._selector.unregister(link)
-            del self._pending[link], self.absent[finished.value]
+            self.selector.unregister(link)
+            del self._pending[link]
             self._dialling.pop(link, None)
-            self.joined[finished.value] = link
+            self._absent.pop(finished.value, None)
+            self._made.add(finished.value)
+            lane, peer = divmod(finished.value, self._count)
+            self._joined[Lane(lane)][peer] = link
         except (OSError, _RefusedError) as error:
             why = getattr(error, "strerror", None) or str(error)
             self._drop(link, why, other_run=isinstance(error, _OtherRunError))
 
-    def run(self, deadline: float) -> None:
-        own = self._mesh_run.index
-        peers = [lane * self._count + peer for lane in Lane for peer in self._mesh_run.peers(lane)]
-        called = {peer: peer % self._count for peer in peers if leads(own, peer % self._count)}
-        addresses = _resolve(self._mesh_run, [own, *called.values()], deadline)
-        self.absent = {peer: "it did not answer" if peer in called else "it did not call" for peer in peers}
-        lost = {peer: "its name does not resolve" for peer, host in called.items() if host not in addresses}
-        self.absent.update(lost)
-        self._next_dial = {peer: 0.0 for peer in called if peer not in lost}
-        with _listen(self._mesh_run, addresses.get(own)) as listener, self._selector:
-            listener.setblocking(False)
-            self._selector.register(listener, selectors.EVENT_READ)
-            while len(self.absent) > len(lost) and time.monotonic() < deadline:
-                for peer in [peer for peer, when in self._next_dial.items() if when <= time.monotonic()]:
-                    self._dial(peer, addresses[called[peer]])
-                for key, _ in self._selector.select(min([deadline, *self._next_dial.values()]) - time.monotonic()):
-                    if key.fileobj is listener:
-                        self._accept(listener)
-                    elif isinstance(key.fileobj, socket.socket) and key.fileobj.fileno() >= 0:
-                        self._advance(key.fileobj)
-        for link in {*self._pending, *self._dialling}:
-            link.close()
+    def ask_for(self, lane: Lane, peers: Iterable[int], deadline: float) -> None:
+        """Start to call these peers, or to wait for their calls."""
+        numbers = {peer: number for peer in peers if (number := lane * self._count + peer) not in self._made}
+        called = {peer for peer in numbers if leads(self._mesh_run.index, peer)}
+        self._addresses.update(_resolve(self._mesh_run, sorted(called - self._addresses.keys()), deadline))
+        for peer, number in numbers.items():
+            if peer not in called:
+                self._absent[number] = "it did not call"
+            elif peer in self._addresses:
+                self._absent[number], self._next_dial[number] = "it did not answer", 0.0
+            else:
+                self._absent[number] = "its name does not resolve"
 
+    def give_up(self, peer: int) -> None:
+        for lane in Lane:
+            self._absent.pop(lane * self._count + peer, None)
+            self._next_dial.pop(lane * self._count + peer, None)
 
-def join(mesh_run: MeshRun, deadline: float) -> tuple[dict[Lane, dict[int, socket.socket]], dict[int, str]]:
-    """Return each lane's connections, in the order of the rounds, and why each absent peer did not join."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    joiner = _Joiner(mesh_run)
-    joiner.run(deadline)
-    count = len(mesh_run.hosts)
-    links = {
-        lane: {peer: link for peer in mesh_run.peers(lane) if (link := joiner.joined.get(lane * count + peer))}
-        for lane in Lane
-    }
-    return links, {peer: why for peer, why in joiner.absent.items() if peer < count}
+    def why_absent(self, lane: Lane, peer: int) -> str:
+        """Return why a link that was asked for is not there, or nothing."""
+        return self._absent.get(lane * self._count + peer, "")
+
+    def awaits(self, lane: Lane) -> bool:
+        return any(number // self._count == lane for number in self._absent)
+
+    def take(self, lane: Lane) -> dict[int, socket.socket]:
+        """Hand out a lane's new connections, by peer."""
+        found, self._joined[lane] = self._joined[lane], {}
+        return found
+
+    def poll(self, until: float) -> None:
+        """Make the calls that are due, and serve the sockets that are ready, or become so by then."""
+        for peer in [peer for peer, when in self._next_dial.items() if when <= time.monotonic()]:
+            self._dial(peer)
+        for key, _ in self.selector.select(min([until, *self._next_dial.values()]) - time.monotonic()):
+            key.data()

@@ -1,36 +1,32 @@
-"""One node's part in a mesh: announce its ports, meet the peers, and run a session with each."""
+"""One node's part in a mesh: meet the others, sweep all pairs with datagrams, and connect to a few."""
 
 from __future__ import annotations
 
-import socket
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 
 from ..base.frozen import frozen, replace
-from ..base.isolation import JobResult, as_they_end, run_jobs
+from ..base.isolation import JobResult
 from ..checks.case import Case
 from ..cluster import likeness
+from ..cluster.summary import NodeResults
 from ..model import matrix
 from ..model.findings import Finding, Result
 from ..model.matrix import PortView, View
-from ..model.probes import UntestedError
 from ..node.profile import profile
-from ..probes import binding, perftest, worker
-from . import pair_findings, session
-from .channel import Channel, start_together
+from ..probes import binding, worker
+from . import pair_findings, port_findings, sessions
+from .deadlines import Deadlines, bandwidth_seconds
+from .exchange import Exchange, Watcher
 from .local_ports import LocalPorts, local_ports_of
-from .rails import Hello
-from .rendezvous import Lane, MeshRun, join
-from .schedule import Plan, few_peers_of, leads, peers_of
+from .pair_findings import Evidence, Marks, Pair
+from .peers import Peer, meet
+from .rendezvous import Lane, MeshRun, Rendezvous
+from .schedule import connects_all, few_peers_of, peers_of
+from .sweep import Swept, sweep
 
-_SESSIONS_AT_ONCE = 16
-_MOST_RUNS = 6 * 3  # Of perftest on a rail: up to six rounds, each with both directions and latency.
-
-Links = dict[int, socket.socket]
-Progress = Callable[[str], None]
-Job = Callable[[], Iterable[object]]
+_CONNECT_SECONDS = 30
 
 
 @frozen
@@ -38,149 +34,164 @@ class Limits:
     """What each node may choose for itself."""
 
     join_seconds: float
-    traffic_seconds: float
+    traffic_seconds: float | None = None  # None lets the time grow with the work.
     least_share: float = 0.8  # Of a port's line rate.
     compare_ports: bool = False  # With those of the peers. One partner alone is no norm, and `report` compares anyway.
 
 
-def _bandwidth_seconds(ports: int) -> float:
-    return _MOST_RUNS * max(1, ports) * perftest.SECONDS
+class Part:
+    """`run` gives this node's view of the mesh. Where the plan says so, `merge` must follow."""
 
+    def __init__(
+        self, case: Case, own: LocalPorts, mesh_run: MeshRun, limits: Limits, rendezvous: Rendezvous, watcher: Watcher
+    ) -> None:
+        self._case, self._own, self._mesh_run, self._limits = case, own, mesh_run, limits
+        self._rendezvous, self._watcher = rendezvous, watcher
+        self._plan, self._host = mesh_run.plan, mesh_run.hosts[mesh_run.index]
+        self._wanted = peers_of(mesh_run.index, len(mesh_run.hosts), self._plan.sample)
+        self._all_connected = connects_all(self._plan, len(mesh_run.hosts))
+        self.exchange = Exchange(mesh_run, rendezvous, watcher)
+        self._peers: dict[int, Peer] = {}
+        self._swept = Swept()
+        self._sessions: dict[int, sessions.Session] = {}
+        self._ended: dict[int, JobResult[object]] = {}
+        self._slowest = 0.0  # By when every node has its result.
 
-def longest(limits: Limits, plan: Plan, ports: int) -> float:
-    """Return the seconds that a node's part can take."""
-    measuring = _bandwidth_seconds(ports) if plan.bandwidth else 0
-    return 2 * limits.join_seconds + limits.traffic_seconds + measuring
+    def _traffic(self) -> None:
+        mesh_run, exchange = self._mesh_run, self.exchange
+        deadlines = Deadlines(self._plan, len(self._wanted), self._limits.traffic_seconds)
+        if self._plan.level == "full" or not self._all_connected:
+            few = few_peers_of(mesh_run.index, len(mesh_run.hosts), self._plan.sample)
+            self._swept = sweep(mesh_run, exchange, deadlines, self._own, self._peers, self._case.facts.network, few)
+        self._sessions, busiest = sessions.choose(mesh_run, exchange, deadlines, self._peers, self._swept.marks)
+        measured = [peer for peer, session in self._sessions.items() if session.sampled and self._plan.bandwidth]
+        step = deadlines.step()
+        exchange.connect(
+            {Lane.SESSION: self._sessions, Lane.BANDWIDTH: measured}, min(step.own, time.monotonic() + _CONNECT_SECONDS)
+        )
+        exchange.barrier(step.others, "connecting")
+        ports = max([len(self._own.hello.offers), *(len(peer.hello.offers) for peer in self._peers.values())])
+        deadline = deadlines.sessions(busiest, ports)
+        links = self._rendezvous.take(Lane.SESSION)
+        self._ended = sessions.run(self._own, self._peers, self._sessions, links, deadline, self._watcher)
+        self._slowest = deadline + deadlines.step_seconds + (bandwidth_seconds(ports) if self._plan.bandwidth else 0)
 
+    def _with_peers(self) -> tuple[list[Finding], dict[int, Marks]]:
+        findings, marks, swept = [], {}, self._swept
+        on_bad_paths = {port for (_, port), mark in swept.marks.items() if mark == matrix.BAD_PATH}
+        for index in sorted(self._wanted):
+            name, peer, session = self._mesh_run.hosts[index], self._peers.get(index), self._sessions.get(index)
+            if peer is None:
+                findings.append(pair_findings.not_joined(name, self.exchange.gone[index], self._mesh_run.port))
+                marks[index] = pair_findings.unknown(self._own.hello)
+                continue
+            evidence = {
+                ours.port: Evidence(
+                    swept=swept.marks.get((index, ours.port)),
+                    leg=swept.legs.get(ours.port, {}).get(index),
+                    session=self._ended[index] if session and ours.port in session.ports else None,
+                    has_bad_paths=ours.port in on_bad_paths,
+                )
+                for ours, _ in peer.rails
+            }
+            pair = Pair(self._host, name, bool(session and session.sampled), self.exchange.gone.get(index, ""))
+            found, marks[index] = pair_findings.with_peer(pair, self._own.hello, peer, evidence)
+            findings += found
+        return findings, marks
 
-def _work(mesh_run: MeshRun, links: Links, own: LocalPorts, deadline: float) -> Iterator[tuple[str, JobResult[object]]]:
-    """Load the verbs interface once, and fork a child for each peer."""
-    with suppress(UntestedError):  # Each probe will say so.
-        binding.verbs()
-    sampled = few_peers_of(mesh_run.index, len(mesh_run.hosts), mesh_run.plan.sample)
+    def _port_views(self, marks: Mapping[int, Marks]) -> Iterator[PortView]:
+        for mesh_port in self._own.hello.offers:
+            name = mesh_port.port
+            row = [found.get(name, (matrix.UNTESTED, 0)) for found in marks.values()]
+            yield PortView(
+                name,
+                marks="".join(mark for mark, _ in row),
+                partners="".join(chr(ord("0") + position) for _, position in row),
+                guid=self._own.targets[name].port.guid if name in self._own.targets else None,
+                expected=name in self._own.expected,
+                fabric=mesh_port.fabric,
+                rail=mesh_port.rail,
+                bad_flows=self._swept.bad_flows.get(name),
+            ).as_stored()
 
-    def meet(peer: int) -> Iterator[object]:
-        leader = leads(mesh_run.index, peer)
-        return session.run(Channel(links[peer]), own.hello, own.targets, leader=leader, sampled=peer in sampled)
+    def _about_itself(self) -> list[Finding]:
+        hello = self._own.hello
+        findings = [*(replace(fault, hosts=(self._host,)) for fault in self._own.faults)]
+        findings += pair_findings.of_hello(self._host, hello)
+        if self._limits.compare_ports:
+            hellos = {**{peer.name: peer.hello for peer in self._peers.values()}, self._host: hello}
+            compared = likeness.findings({name: one.census for name, one in hellos.items() if one.census})
+            findings += [replace(found, hosts=(name,)) for name, found in compared if name == self._host]
+        return findings
 
-    jobs = {str(peer): partial(meet, peer) for peer in links}
-    return as_they_end(
-        jobs, deadline, at_once=_SESSIONS_AT_ONCE, hand_over={str(peer): [links[peer]] for peer in links}
-    )
-
-
-def _traffic(
-    mesh_run: MeshRun, links: Links, own: LocalPorts, seconds: float, progress: Progress
-) -> dict[int, JobResult[object]]:
-    if not links:
-        return {}
-    deadline = time.monotonic() + seconds
-    job = partial(_work, mesh_run, links, own, deadline - min(1.5, seconds / 10))
-    parent = run_jobs(
-        {"": job},
-        deadline,
-        hand_over={"": list(links.values())},
-        watch=lambda count: progress(f"traffic: {count} of {len(links)} peers done"),
-    )[""]
-    ended = dict(parent.items)
-    return {peer: ended.get(str(peer)) or JobResult([], parent.problem or "ran out of time") for peer in links}
-
-
-def to_measure(own: Hello, marks: pair_findings.Marks) -> Hello:
-    """Give each port that did not pass with a peer a `problem`. All else stays, so that the ports pair as before."""
-    passed = {port for port, (mark, _) in marks.items() if mark == matrix.PASSED}
-    return replace(own, offers=tuple(one if one.port in passed else replace(one, problem="-") for one in own.offers))
-
-
-def _bandwidth(
-    mesh_run: MeshRun, links: Links, own: LocalPorts, marks: Mapping[int, pair_findings.Marks], progress: Progress
-) -> list[object]:
-    """Measure with one peer at a time, by round, so that the pairs at work are disjoint."""
-    from . import bandwidth
-
-    def measure(peer: int) -> Iterator[object]:
-        hello = to_measure(own.hello, marks[peer])
-        return bandwidth.run(Channel(links[peer]), hello, own.targets, own.places, leads(mesh_run.index, peer))
-
-    deadline = time.monotonic() + _bandwidth_seconds(len(own.targets))
-    jobs: dict[str, Job] = {str(peer): partial(measure, peer) for peer in links}
-    ended = as_they_end(jobs, deadline, at_once=1, hand_over={str(peer): [links[peer]] for peer in links})
-    items = []
-    for count, (_, job_result) in enumerate(ended, 1):
-        items += job_result.items
-        progress(f"bandwidth: {count} of {len(links)} peers done")
-    return items
-
-
-def _port_views(own: LocalPorts, marks: Mapping[int, pair_findings.Marks]) -> Iterator[PortView]:
-    for name in (mesh_port.port for mesh_port in own.hello.offers):
-        row = [found.get(name, (matrix.UNTESTED, 0)) for found in marks.values()]
-        partners = "".join(chr(ord("0") + position) for _, position in row)
-        guid = own.targets[name].port.guid if name in own.targets else None
-        yield PortView(name, "".join(mark for mark, _ in row), partners, guid, name in own.expected)
-
-
-def _not_tested(mesh_run: MeshRun, peers: int) -> Iterator[str]:
-    others, plan = len(mesh_run.hosts) - 1, mesh_run.plan
-    if peers < others:
-        yield f"all pairs: this is a sample, in which each node meets {peers} of {others} peers"
-    if plan.level != "full":
-        yield "all but one pingpong on each rail (--level full tests more)"
-    if not plan.bandwidth:
-        yield "bandwidth and latency (--bandwidth)"
-
-
-def _against_peers(host: str, own: Hello, job_results: Mapping[str, JobResult[object]]) -> list[Finding]:
-    hellos = {
-        peer: item for peer, job_result in job_results.items() for item in job_result.items if isinstance(item, Hello)
-    }
-    censuses = {name: hello.census for name, hello in {**hellos, host: own}.items() if hello.census}
-    return [replace(found, hosts=(host,)) for name, found in likeness.findings(censuses) if name == host]
-
-
-def run_mesh(
-    case: Case, mesh_run: MeshRun, limits: Limits, progress: Progress = lambda _: None
-) -> tuple[Result, Links]:
-    """Take part in a mesh. Return this node's view of it, and the links for merging the views."""
-    own, plan, hosts = local_ports_of(case, mesh_run.plan.level), mesh_run.plan, mesh_run.hosts
-    host, peers = hosts[mesh_run.index], peers_of(mesh_run.index, len(hosts), plan.sample)
-    sampled = few_peers_of(mesh_run.index, len(hosts), plan.sample)
-    verbs = worker.usable_verbs()
-    binding.choose(verbs)
-    progress(f"waiting for {len(peers)} peers")
-    links, absent = join(mesh_run, time.monotonic() + limits.join_seconds)
-    absent.update(start_together(links[Lane.TRAFFIC], time.monotonic() + limits.join_seconds))
-    met = time.monotonic()
-    job_results = _traffic(mesh_run, links[Lane.TRAFFIC], own, limits.traffic_seconds, progress)
-    findings = [
-        *(replace(fault, hosts=(host,)) for fault in own.faults),
-        *pair_findings.of_hello(host, own.hello),
-    ]
-    if limits.compare_ports:
-        findings += _against_peers(host, own.hello, {hosts[peer]: found for peer, found in job_results.items()})
-    marks: dict[int, pair_findings.Marks] = {}
-    for peer in sorted(peers):
-        if peer in job_results:
-            pair = pair_findings.Pair(host, hosts[peer], leads(mesh_run.index, peer), peer in sampled)
-            found, marks[peer] = pair_findings.with_peer(pair, own.hello, job_results[peer])
-        else:
-            found, marks[peer] = (
-                [pair_findings.not_joined(hosts[peer], absent[peer], mesh_run.port)],
-                pair_findings.unknown(own.hello),
+    def _not_tested(self) -> Iterator[str]:
+        others, peers, plan = len(self._mesh_run.hosts) - 1, len(self._wanted), self._plan
+        if peers < others:
+            yield f"all pairs: this is a sample, in which each node meets {peers} of {others} peers"
+        if not self._all_connected and self._swept.legs:
+            yield (
+                "connections between all pairs: each pair exchanged datagrams, and RC, UC and rdma_cm ran on a sample "
+                "that covers every port (--exhaustive runs them on all)"
             )
-        findings += found
-    ports = list(_port_views(own, marks))
-    findings = [*pair_findings.without_proven(findings, host, ports), *pair_findings.idle_ports(host, own.hello, ports)]
-    not_tested = (*_not_tested(mesh_run, len(peers)), *own.not_tested)
-    if plan.bandwidth:
+        if any(not pair_findings.share_a_fabric(self._own.hello, peer.hello) for peer in self._peers.values()):
+            yield "traffic between nodes that have no fabric in common"
+        if plan.level != "full":
+            yield "all but one pingpong on each rail (--level full tests more)"
+        yield from port_findings.paths_not_tested(plan, self._own, self._swept)
+        if not plan.bandwidth:
+            yield "bandwidth and latency (--bandwidth)"
+        yield from self._own.not_tested
+
+    def _with_bandwidth(self, result: Result, view: View, marks: Mapping[int, Marks]) -> tuple[Result, View]:
         from . import speed
 
-        items = _bandwidth(mesh_run, links[Lane.BANDWIDTH], own, marks, progress)
-        not_tested += tuple(speed.not_tested(own.places, items))
-        for position, mesh_port in enumerate(own.hello.offers):
-            if any(marks[peer].get(mesh_port.port, ("",))[0] == matrix.PASSED for peer in sampled):
-                findings.append(speed.of_port(host, mesh_port, items, limits.least_share))
+        passed = {
+            peer: {port for port, (mark, _) in marks[peer].items() if mark == matrix.PASSED}
+            for peer, session in self._sessions.items()
+            if session.sampled
+        }
+        items = sessions.measure(self._own, self._peers, passed, self._rendezvous.take(Lane.BANDWIDTH), self._watcher)
+        findings, ports = list(result.findings), list(view.ports)
+        for position, mesh_port in enumerate(self._own.hello.offers):
+            if any(mesh_port.port in names for names in passed.values()):
+                findings.append(speed.of_port(self._host, mesh_port, items, self._limits.least_share))
                 ports[position] = replace(ports[position], speed=speed.best(mesh_port, items))
-    result = Result("mesh", host, plan.level, "live", pair_findings.folded(findings, len(peers)), not_tested)
-    seen = View(tuple(hosts[peer] for peer in marks), tuple(ports), round(time.monotonic() - met, 2))
-    return replace(result, view=seen, profile=profile(case), verbs=verbs), links[Lane.MERGE]
+        not_tested = (*result.not_tested, *speed.not_tested(self._own.places, items))
+        return replace(result, findings=tuple(findings), not_tested=not_tested), replace(view, ports=tuple(ports))
+
+    def run(self) -> Result:
+        deadline = time.monotonic() + self._limits.join_seconds
+        self._peers = meet(self._mesh_run, self.exchange, self._own.hello, self._wanted, deadline)
+        met = time.monotonic()
+        self._traffic()
+        with_peers, marks = self._with_peers()
+        view = View(tuple(self._mesh_run.hosts[peer] for peer in marks), tuple(self._port_views(marks)))
+        findings = [
+            *self._about_itself(),
+            *with_peers,
+            *port_findings.of_paths(self._host, self._plan, self._swept, view.ports),
+            *port_findings.of_sweep(self._host, self._swept, all_connected=self._all_connected),
+            *port_findings.idle_ports(self._host, self._own.hello, view.ports),
+        ]
+        folded, not_tested = pair_findings.folded(findings, len(self._wanted)), tuple(dict.fromkeys(self._not_tested()))
+        result = Result("mesh", self._host, self._plan.level, "live", folded, not_tested, verbs=binding.chosen())
+        if self._plan.bandwidth:
+            result, view = self._with_bandwidth(result, view, marks)
+        view = replace(view, seconds=round(time.monotonic() - met, 2))
+        return replace(result, view=view, profile=profile(self._case))
+
+    def merge(self, own: Result, report: Callable[[dict[str, NodeResults]], int]) -> int | None:
+        from .merge import merge
+
+        return merge(self._mesh_run, self.exchange, own, self._slowest, report)
+
+
+@contextmanager
+def taking_part(case: Case, mesh_run: MeshRun, limits: Limits, watcher: Watcher) -> Iterator[Part]:
+    """The run's TCP port is open for as long as the block lasts."""
+    own = local_ports_of(case, mesh_run.plan.level)
+    binding.choose(worker.usable_verbs())
+    with closing(Rendezvous(mesh_run)) as rendezvous:
+        part = Part(case, own, mesh_run, limits, rendezvous, watcher)
+        with closing(part.exchange):
+            yield part

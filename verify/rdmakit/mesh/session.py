@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterator, Mapping
 
 from ..base.frozen import replace
-from ..model.addressing import gid_address, is_link_local
+from ..model.addressing import is_link_local
 from ..model.probes import Target
 from . import lockstep
 from .channel import Channel
 from .pair_probes import SCRIPTS, RailEnd
-from .rails import Hello, MeshPort, pairs_of, source_pair
+from .rails import Hello, MeshPort, pairs_of, source_pair, sources_of
 
 # After one of these has failed, the rest would only wait out their deadlines to say the same.
 BASIC = ("delivery", "rc", "sizes", "rdma_cm")
@@ -40,8 +40,8 @@ def rails(
     for ours, other in pairs_of(own, theirs, leader):
         if not (ours.problem or other.problem):
             target = targets[ours.port]
-            if source := source_pair(ours, other)[0] if leader else source_pair(other, ours)[1]:
-                address = target.ip if is_link_local(source.gid) else gid_address(source.gid)
+            if source := sources_of(ours, other, leader)[0]:
+                address = target.ip if is_link_local(source.gid) else source.address
                 target = replace(target, gid=source.gid, ip=address)
             yield ours, other, target
 
@@ -49,12 +49,9 @@ def rails(
 def run(
     channel: Channel, own: Hello, targets: Mapping[str, Target], *, leader: bool, sampled: bool
 ) -> Iterator[object]:
-    """Yield the peer's Hello, then a PairOutcome for each probe that ran."""
+    """Yield a PairOutcome for each probe that ran."""
     own = replace(own, seed=os.urandom(16).hex())
     theirs = channel.swap(own)
-    for source in (source for mesh_port in theirs.offers for source in mesh_port.sources):
-        source.validate()  # Here, nonsense costs this session only.
-    yield theirs
     for ours, other, target in rails(own, theirs, targets, leader):
         side = RailEnd(
             channel, target, f"{own.seed if leader else theirs.seed}{(ours if leader else other).port}".encode(), leader

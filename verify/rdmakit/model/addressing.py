@@ -53,6 +53,7 @@ class Path:
     mtu: int
     sl: int
     traffic_class: int
+    flow_label: int = 0  # On RoCE v2 it picks the UDP source port. With 0 the driver picks one.
     hop_limit: int = 64  # pyverbs' default of 1 dies at the first router.
     timeout: int = 14  # 67 ms. The default of 0 waits for ever.
     retry_cnt: int = 7

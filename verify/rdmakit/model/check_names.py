@@ -1,6 +1,7 @@
 """The checks that are no function in checks/, each with its entry in the reference. A test holds this to the code."""
 
 BETWEEN_PORTS = {
+    "mesh.datagrams": "The sweep, on every pair: small and full datagrams each way. What four passes all lose fails.",
     "mesh.delivery": "Datagrams each way, unanswered. They tell one direction from the other. Losing over 5% fails.",
     "mesh.rc": "100 RC exchanges, with every payload compared.",
     "mesh.uc": "The same on UC. A lost message is sent up to five times.",
@@ -13,14 +14,18 @@ OF_A_CLUSTER = {
     "mesh.join": "A peer did not join within `--join-timeout`, or its session broke off.",
     "mesh.result": "A node is `unknown`: a result of it is missing or outdated, or not all its traffic was tested.",
     "mesh.peers": "A node lacks a port that works on most of its peers, or has a fault on it, and lists no ports.",
-    "mesh.rail": "A port has no partner, or two nodes share no rail.",
+    "mesh.rail": "A port has no partner, or two nodes of a fabric share no rail. In a report: a whole rail fails.",
+    "mesh.neighbours": "The neighbour table cannot hold the peers on the rails' subnets, so most were not tested.",
+    "mesh.path": "On RoCE v2, some flows between two ports lose packets and others do not. No node is blamed.",
+    "mesh.spine": "Many pairs on different leaf switches fail, while neighbours pass. No node is blamed.",
+    "mesh.leaf": "The ports of several hosts in a row fail alike, as those on one switch do.",
     "mesh.node": "A node passes with no peer, while they pass with each other.",
     "mesh.port": "The same for one port; or several failed pairs share it; or its own node knows it to be broken.",
-    "mesh.switch": "With `report --topology`: all ports on a switch fail, or pass only among themselves.",
+    "mesh.switch": "Where the cabling is known: all ports on a switch fail, or pass only among themselves.",
     "mesh.partition": "Groups pass among themselves, and fail with each other. The smaller is blamed.",
     "mesh.pair": "Two ports fail with each other only.",
     "mesh.direction": "The same, one way only.",
-    "mesh.undecided": "Ports fail and none passes with any other, as with two nodes. All are blamed.",
+    "mesh.undecided": "Ports fail and none passes with any other, as with two nodes.",
     "mesh.bandwidth": "Under `--min-share` of what the wire and PCIe carry, or half the median of ports of that rate.",
     "mesh.latency": "Warns above three times the median.",
     **{
@@ -44,6 +49,8 @@ OF_A_FABRIC = {
     "fabric.guid": "Two ports have the same GUID.",
     "fabric.lid": "A linked port has no LID, or two have the same.",
     "fabric.adapters": "A host has fewer than most of its peers. A warning with `--expect`, or if some have no name.",
+    "fabric.uplinks": "Without `--expect`: a leaf has fewer uplinks than its like. Under 75% for each host fails.",
+    "fabric.rails": "Without `--expect`: warns of an adapter on another rail's leaf, where each leaf serves one.",
     "fabric.cabling": "A link of `--expect` is gone or moved. A new one is a warning.",
 }
 # Beside the regressions in node/diff.py.

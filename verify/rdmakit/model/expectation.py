@@ -40,6 +40,7 @@ class ExpectedPort:
     address: Union[bool, str, None] = None  # true for any routable IP address, a certain one, or false for none.
     pkeys: tuple[str, ...] = ()  # With the membership as written: "0x8001" is full, "0x0001" limited.
     rail: Optional[str] = None  # Names one of the cluster's parallel networks. The mesh pairs equal names.
+    fabric: Optional[str] = None  # Names the ports that should reach each other. By default its link layer does.
     managed: bool = False  # The network role sets up its interface.
     software: Optional[Literal["rxe", "siw"]] = None  # It is a software device of this type.
     count: Optional[int] = None  # How many ports the pattern must match. With it, `link_layer` narrows the pattern.
@@ -54,6 +55,14 @@ class ExpectedPort:
 
 
 @frozen
+class Route:
+    """A way from an interface to other subnets."""
+
+    to: str  # The destination, as a prefix such as 10.0.0.0/8.
+    via: Optional[str] = None  # The next hop, if it is not the interface's `gateway`.
+
+
+@frozen
 class ExpectedInterface:
     """An interface that the network role sets up. The port beneath it must work."""
 
@@ -61,6 +70,22 @@ class ExpectedInterface:
     address: Optional[str] = None  # The IP address that it must have, with its prefix.
     mtu: Optional[int] = None  # The exact MTU that it must have.
     mode: Optional[Literal["datagram", "connected"]] = None  # The IPoIB mode that it must have.
+    gateway: Optional[str] = None  # The next hop for packets from its address, unless a route names another.
+    routes: tuple[Route, ...] = ()  # Destinations that must be reached through it.
+
+    @property
+    def all_routes(self) -> list[Route]:
+        """The routes and the default one, each with its next hop, and spelt as the kernel does."""
+        if not (self.gateway or self.routes):
+            return []
+        import ipaddress
+
+        default = [Route("::/0" if ":" in self.gateway else "0.0.0.0/0")] if self.gateway else []
+        found = {
+            str(ipaddress.ip_network(route.to)): str(ipaddress.ip_address(route.via or self.gateway or ""))
+            for route in (*default, *self.routes)
+        }
+        return [Route(to, via) for to, via in found.items()]
 
 
 @frozen
@@ -103,6 +128,32 @@ def _is_address(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def routing_problem(interface: ExpectedInterface) -> str:
+    """Return what is wrong with the gateway and the routes of an interface whose address is valid, or nothing."""
+    if interface.gateway is None and not interface.routes:
+        return ""
+    import ipaddress
+
+    if "/" not in (interface.address or ""):
+        return "a gateway or a route needs an address with its prefix"
+    own = ipaddress.ip_interface(interface.address or "")
+    default = [] if interface.gateway is None else [Route(str(own.network))]
+    for route in (*default, *interface.routes):
+        if (via := route.via or interface.gateway) is None:
+            return f"the route to {route.to[:60]} needs `via`, or the interface a gateway"
+        try:
+            to, hop = ipaddress.ip_network(route.to), ipaddress.ip_address(via)
+        except ValueError as error:
+            return f"{str(error)[:120]}; write a gateway as 10.0.0.254, and a route's destination as 10.0.0.0/8"
+        if not own.version == to.version == hop.version:
+            return f"{own}, the next hop {hop} and the destination {to} are not all IPv4, or all IPv6"
+        if "%" in via + route.to:
+            return f"{via[:60]} and {route.to[:60]} must be written without %"
+        if hop == own.ip or not (hop in own.network or (hop.version == 6 and hop.is_link_local)):
+            return f"the next hop {hop} must be another address of the subnet {own.network}"
+    return ""
 
 
 def _is_day(text: str) -> bool:
@@ -178,6 +229,9 @@ def _rules(found: Expectation) -> list[tuple[bool, str]]:
             ),
             (interface.mtu is None or interface.mtu > 0, f"{at}.mtu must be above 0"),
         ]
+        if interface.address is None or _is_address(interface.address):
+            problem = routing_problem(interface)
+            rules.append((not problem, f"{at}: {problem}"))
     for index, waiver in enumerate(found.waivers):
         rules += [
             (

@@ -249,6 +249,15 @@ def with_narrowest_link(own: PciFunction, uplinks: list[PciFunction]) -> PciFunc
 
 
 @frozen
+class Exit:
+    """The way from an address to somewhere beyond its subnet."""
+
+    to: str  # The destination, as a prefix such as 10.0.0.0/8.
+    gateway: str  # The next hop among the routes through its own interface, which an adapter takes. Empty if none.
+    leaves_by: str  # The interface that the source address alone leads to. Empty if none.
+
+
+@frozen
 class IpAddress:
     """An address of an interface."""
 
@@ -256,6 +265,7 @@ class IpAddress:
     prefix: int  # The length of its subnet's prefix, in bits.
     leaves_by: Optional[str] = None  # The interface by which packets from it reach its own subnet.
     routed: Optional[bool] = None  # Only for a subnet of one or two addresses: a route leads further by its interface.
+    exits: tuple[Exit, ...] = ()  # For the expected routes or, without any, the first few that have a gateway.
 
     @property
     def routable(self) -> bool:
@@ -296,6 +306,7 @@ class Network:
     multicast_route: Optional[str] = None  # The interface that an unbound multicast sender gets; empty if none.
     neighbour_limit: Optional[int] = None  # The most entries that the IPv4 neighbour table takes (gc_thresh3).
     neighbour_overflows: Optional[int] = None  # How often since boot that table had no room for another.
+    neighbour_limit_ipv6: Optional[int] = None  # The most entries that the IPv6 neighbour table takes.
 
     def netdev(self, name: Optional[str]) -> Optional[Netdev]:
         return next((netdev for netdev in self.netdevs if netdev.name == name), None)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ..base.frozen import field, frozen
 from ..base.text import printable
-from .matrix import Profile, View
+from .matrix import Attachment, Profile, View
 
 Status = Literal["pass", "warn", "fail", "blocked", "skip", "unknown"]
 Verdict = Literal["ready", "not-ready", "unknown"]
@@ -80,6 +80,7 @@ class Result:
     verbs: str = ""  # What the probes ran through: pyverbs or ctypes. Absent if none ran.
     profile: Profile | None = None  # How the node is set up. Only check and mesh have it.
     view: View | None = None  # The node's traffic with each peer. Only mesh has it.
+    cables: tuple[Attachment, ...] = ()  # Each adapter's switch and port. Only fabric has it.
 
     @property
     def verdict(self) -> Verdict:

@@ -2,12 +2,13 @@
 
 from typing import Optional
 
-from ..base.frozen import field, frozen
+from ..base.frozen import field, frozen, replace
 
 PASSED, UNKNOWN, UNTESTED = ".", "?", "-"
 UNUSABLE, PEER_UNUSABLE = "p", "q"  # The port has a fault that its own node names.
 FAILED, NOT_SENT, NOT_RECEIVED, LOSS, LARGE, DAMAGED, NO_CM, NO_MULTICAST = FAILURES = tuple("x><lmdcg")
 MARKS = frozenset((PASSED, UNKNOWN, UNTESTED, UNUSABLE, PEER_UNUSABLE, *FAILURES))
+BAD_PATH = "n"  # Loss on some paths only. A result has it as LOSS, and in `bad_paths`.
 
 _WIRE = "look at the cable, switch port, route, partition and firewall"
 # Mark -> the cause and the fix, said of the port that has the mark.
@@ -16,6 +17,10 @@ SYMPTOMS = {
     NOT_SENT: ("It receives, but nothing that it sends arrives.", _WIRE),
     NOT_RECEIVED: ("What it sends arrives, but it receives nothing.", _WIRE),
     LOSS: ("Packets are lost on the way.", "look at the cable, and at the error and drop counters on both its ends"),
+    BAD_PATH: (
+        "Some paths between the same two ports lose packets while others do not, so the fault is in the network.",
+        "look at the links between switches: their error and drop counters, MTU and routes",
+    ),
     LARGE: (
         "Small messages pass and large ones do not: something on the way has a smaller MTU than the ports.",
         "give the switch ports the nodes' MTU, or lower the nodes'",
@@ -47,6 +52,21 @@ class Speed:
 
 
 @frozen
+class BadFlows:
+    """The flows from a port to one peer that lost packets. A flow is the packets that have one UDP source port."""
+
+    peer: str  # The host that they went to.
+    failed: int  # How many flows lost packets.
+    tried: int  # How many were sent.
+    udp_ports: tuple[int, ...]  # The source ports of the first few that failed. Empty if the driver does not tell.
+    source: str  # Their source address.
+    destination: str  # Their destination address.
+    interface: str  # The interface that they left by.
+    traffic_class: int  # Their traffic class.
+    size: int  # The bytes of payload in the smallest datagram that the first of them lost.
+
+
+@frozen
 class PortView:
     """One port's traffic. The strings have a character for each of the node's peers."""
 
@@ -56,10 +76,24 @@ class PortView:
     guid: Optional[str] = None  # The port's GUID.
     expected: bool = False  # The node's expectation lists the port, and not as only a limited member.
     speed: Optional[Speed] = None  # What --bandwidth measured.
+    fabric: Optional[str] = None  # Its fabric: as the expectation names it, or its link layer.
+    rail: Optional[str] = None  # Its rail, if the expectation names it.
+    bad_paths: str = ""  # Empty, or `marks` again with `n` where only some paths to the peer lose packets.
+    bad_flows: Optional[BadFlows] = None  # An example of such paths.
 
     @property
     def failed(self) -> bool:
-        return any(mark in self.marks for mark in FAILURES)
+        return any(mark in self.marks for mark in (*FAILURES, BAD_PATH))
+
+    def with_path_marks(self) -> "PortView":
+        """Return the form for laying blame, in which `marks` tells a bad path from other loss."""
+        return replace(self, marks=self.bad_paths, bad_paths="") if self.bad_paths else self
+
+    def as_stored(self) -> "PortView":
+        """Return the form that a result has."""
+        if BAD_PATH not in self.marks:
+            return self
+        return replace(self, marks=self.marks.replace(BAD_PATH, LOSS), bad_paths=self.marks)
 
 
 @frozen
@@ -86,6 +120,16 @@ class View:
 
 
 @frozen
+class Attachment:
+    """Where an adapter's port is cabled to."""
+
+    guid: str  # The port's GUID.
+    switch: str  # The switch's name.
+    port: int  # The number of the switch's port.
+    adapter: str = ""  # What the port calls itself, such as `gpu01 mlx5_0:1`.
+
+
+@frozen
 class PortState:
     """A port, for comparing it with its like on other nodes."""
 
@@ -97,6 +141,7 @@ class PortState:
     observed: str = ""  # For a port that does not count: the fault that would fail the node if it did.
     cause: str = ""  # Why that fault matters.
     fix: str = ""  # What to type to mend that fault.
+    fabric: Optional[str] = None  # Its fabric, if the expectation names it.
 
     @property
     def works(self) -> bool:

@@ -56,6 +56,7 @@ def as_document(result: Result) -> dict[str, object]:
         "findings": [_finding(finding) for finding in result.findings],
         "not_tested": list(result.not_tested),
         **{key: _part(value) for key, value in (("profile", result.profile), ("view", result.view)) if value},
+        **({"cables": records.dump(result.cables)} if result.cables else {}),
     }
 
 
@@ -86,6 +87,7 @@ def from_document(document: dict[str, Any]) -> Result:
     fields["verbs"] = document.get("verbs", "")
     for key, kind in (("profile", matrix.Profile), ("view", matrix.View)):
         fields[key] = records.load(kind, document[key], key) if key in document else None
+    fields["cables"] = records.load(tuple[matrix.Attachment, ...], document.get("cables", ()), "cables")
     return Result(**fields, findings=tuple(findings), not_tested=tuple(document["not_tested"]))
 
 
@@ -101,6 +103,7 @@ def _is_matrix(seen: matrix.View | matrix.Earlier) -> bool:
     return len(set(seen.peers)) == len(seen.peers) and all(
         len(port.marks) == len(port.partners) == len(seen.peers)
         and matrix.MARKS.issuperset(port.marks)
+        and port.bad_paths.replace(matrix.BAD_PATH, matrix.LOSS) in ("", port.marks)
         and min(port.partners, default="0") >= "0"
         for port in seen.ports
     )
@@ -148,11 +151,11 @@ def sound_result(document: Any) -> Result:
     return result
 
 
-def read_result(path: str) -> Result:
-    """Read what `check` or `mesh` wrote with --format json."""
+def read_result(path: str, kinds: tuple[str, ...] = ("check", "mesh")) -> Result:
+    """Read what one of these commands wrote with --format json."""
     document = files.parse_json(files.read_text(path, "result", 64 * files.MIB), path)
-    if not isinstance(document, dict) or document.get("kind") not in ("check", "mesh"):
-        raise InputError(f"{path} is not a result of `rdmakit check` or `rdmakit mesh`")
+    if not isinstance(document, dict) or document.get("kind") not in kinds:
+        raise InputError(f"{path} is not a result of {' or '.join(f'`rdmakit {kind}`' for kind in kinds)}")
     if document.get("schema") != SCHEMA:
         raise InputError(f"{path} has format version {document.get('schema')!r}; this rdmakit reads version {SCHEMA}")
     try:

@@ -30,6 +30,7 @@ def take(case: Case) -> Census | None:
     faults, ports = _excused_faults(case), []
     for device, port in case.ports:
         state = PortState(port.name, port.link_layer, device.pci, case.counts(port.name), port.active)
+        state = replace(state, fabric=case.wanted(port).fabric)
         fault = faults.get(port.name) or faults.get(device.name)
         if fault and not state.counts:
             state = replace(state, observed=fault.observed, cause=fault.cause or fault.observed, fix=fault.fix)

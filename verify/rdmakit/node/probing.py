@@ -7,7 +7,7 @@ from functools import partial
 
 from ..base.frozen import replace
 from ..base.isolation import run_jobs
-from ..checks import engine, labels, subnet_manager, traffic
+from ..checks import engine, gateways, labels, subnet_manager, traffic
 from ..checks.case import Case
 from ..facts import devices
 from ..facts.gather import gather
@@ -66,6 +66,16 @@ def _ask_managers(case: Case, deadline: float) -> list[Outcome]:
     ]
 
 
+def _ask_gateways(case: Case, deadline: float) -> list[Outcome]:
+    rails = gateways.routed_rails(case)
+    asked = {(rail.netdev.name, rail.address.address, gateway) for rail in rails for gateway in rail.gateways}
+    if not asked:
+        return []
+    from .neighbours import ask_gateways
+
+    return run_jobs({"": partial(ask_gateways, asked, deadline - 1)}, deadline)[""].items
+
+
 def _counted_again(case: Case, deadline: float) -> Facts:
     """Read the error counters that were above zero once more. One that grows is among them."""
 
@@ -109,6 +119,7 @@ def probe(case: Case, deadline: float) -> Case:
         if not again.problems:
             case = replace(case, facts=replace(again, accounts=case.facts.accounts, units=case.facts.units))
     if case.level == "full" and not case.workload:
-        outcomes = (*probed.outcomes, *_ask_managers(case, deadline))
-        case = replace(case, probed=replace(probed, outcomes=outcomes), facts=_counted_again(case, deadline))
+        managers, facts = _ask_managers(case, deadline), _counted_again(case, deadline)
+        outcomes = (*probed.outcomes, *managers, *_ask_gateways(case, deadline))
+        case = replace(case, probed=replace(probed, outcomes=outcomes), facts=facts)
     return case

@@ -113,13 +113,15 @@ def as_junit(summary: Summary) -> str:
 
 
 def hosts_of(summary: Summary, *, good: bool) -> list[str]:
-    """A host that is unknown is not good."""
-    return [host for host, verdict in summary.verdicts.items() if (verdict == "ready") == good]
+    """A host that only suffers from a fault of the fabric is neither good nor bad."""
+    return [
+        host for host, verdict in summary.verdicts.items() if (verdict == "ready" if good else host in summary.at_fault)
+    ]
 
 
 def to_verify_again(summary: Summary) -> list[str]:
-    """Return a run that can clear the bad hosts: they, the peers that they failed with, and some good partners."""
-    bad = hosts_of(summary, good=False)
+    """Return a run that can clear all that are not ready: they, the peers that they failed with, and good ones."""
+    bad = [host for host, verdict in summary.verdicts.items() if verdict != "ready"]
     hosts = set(bad).union(*(summary.failed_peers.get(host, ()) for host in bad))
     groups = {hostlist.group_of(host) for host in bad}
     good = sorted(

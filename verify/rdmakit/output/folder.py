@@ -11,15 +11,20 @@ from ..base import files, places
 from ..base.errors import InputError, OutputError
 from ..base.frozen import replace
 from ..cluster.summary import NodeResults, is_no_result
-from ..model.findings import Result
+from ..model.findings import Finding, Result
 from ..model.result_file import as_json, read_result
 
 ENDINGS = (".check.json", ".mesh.json")
+SCAN_ENDING = "fabric.json"
 _GENERATIONS = 10
 
 
 def name_of(host: str, kind: str) -> str:
     return f"{quote(host, safe='', errors='backslashreplace')}.{kind}.json"
+
+
+def _unreadable(name: str, error: InputError) -> Finding:
+    return Finding("unknown", name, observed=str(error), check="fabric.scan", scope="fabric")
 
 
 def _move(source: str, target: str) -> None:
@@ -46,6 +51,7 @@ class Folder:
     def __init__(self, path: str, *, may_be_new: bool = False) -> None:
         self.path = path
         self.nodes: dict[str, NodeResults] = {}
+        self.scans: list[Result] = []  # Results of `fabric`.
         self.problems: dict[str, str] = {}  # By file name.
         self._names: dict[tuple[str, str], list[str]] = defaultdict(list)
         try:
@@ -58,6 +64,18 @@ class Folder:
                     self._add(name, read_result(os.path.join(path, name)))
                 except InputError as error:
                     self.problems[name] = str(error)
+            elif name.endswith(".json"):
+                self._add_scan(name)
+
+    def _add_scan(self, name: str) -> None:
+        """Any other JSON file may be a result of `fabric`. Only one whose name says so must be."""
+        path = os.path.join(self.path, name)
+        try:
+            if os.path.isfile(path):
+                self.scans.append(read_result(path, ("fabric",)))
+        except InputError as error:
+            if name.endswith(SCAN_ENDING):
+                self.scans.append(Result("fabric", name, "passive", "snapshot", (_unreadable(name, error),)))
 
     def _add(self, name: str, result: Result) -> None:
         self._names[result.host, result.kind].append(name)

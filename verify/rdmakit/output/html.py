@@ -2,34 +2,18 @@
 
 from __future__ import annotations
 
-import base64
 import html
-import struct
-import zlib
 from collections.abc import Iterable
 
 from ..base.text import printable
 from ..cluster import speed
 from ..cluster.summary import Summary
 from ..model.findings import Finding
-from ..model.matrix import FAILED, FAILURES, PASSED, PEER_UNUSABLE, UNKNOWN, UNTESTED, UNUSABLE
 from .cluster import headline, notes, when_taken
+from .heat_map import heat_maps
 from .text import VERDICT_WORDS, how_to_run, some_names
 
-# From the best to the worst, each with its words and colour. A cell shows the worst that it covers.
-_CELLS = {
-    UNTESTED: ("not tested", "eeeeee"),
-    PASSED: ("passed", "a6cee3"),
-    UNKNOWN: ("unknown", "7b3294"),
-    UNUSABLE: ("a port is unusable", "e69f00"),
-    FAILED: ("failed", "b2182b"),
-}
-_RANKS = {mark: rank for rank, mark in enumerate(_CELLS)}
-_RANKS.update(dict.fromkeys(FAILURES, _RANKS[FAILED]), **{PEER_UNUSABLE: _RANKS[UNUSABLE]})
 _START = '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-_MOST_CELLS = 128
-_MOST_LABELS = 32
-_SIDE = 640
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 62em; margin: 2em auto; padding: 0 1em }
 table { border-collapse: collapse; width: 100% }
@@ -65,47 +49,6 @@ def _table(findings: Iterable[Finding]) -> str:
     return f"<table>{''.join(rows)}</table>" if rows else "<p>None.</p>"
 
 
-def _png(rows: list[bytearray]) -> str:
-    chunks = {
-        b"IHDR": struct.pack(">IIBBBBB", len(rows), len(rows), 8, 3, 0, 0, 0),
-        b"PLTE": bytes.fromhex("".join(colour for _, colour in _CELLS.values())),
-        b"IDAT": zlib.compress(b"".join(b"\0" + row for row in rows)),
-        b"IEND": b"",
-    }
-    body = (
-        struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        for kind, data in chunks.items()
-    )
-    return base64.b64encode(b"\x89PNG\r\n\x1a\n" + b"".join(body)).decode()
-
-
-def _heat_map(summary: Summary) -> str:
-    hosts = list(summary.nodes)
-    share = -(-len(hosts) // _MOST_CELLS)
-    cell = {host: index // share for index, host in enumerate(hosts)}
-    rows = [bytearray(cell[hosts[-1]] + 1) for _ in hosts[::share]]
-    for host, view in summary.views.items():
-        own = cell[host]
-        for peer, marks in zip(view.peers, zip(*(port.marks for port in view.ports))):
-            other = cell[peer]
-            rows[own][other] = rows[other][own] = max(rows[own][other], *map(_RANKS.__getitem__, set(marks)))
-    for host, peers in summary.failed_peers.items():
-        for peer in peers:
-            rows[cell[host]][cell[peer]] = _RANKS[FAILED]
-    step = share * -(-len(rows) // _MOST_LABELS)
-    side = min(_SIDE, 40 * len(rows))
-    row = side * step / share / len(rows)
-    labels = "".join(f"<span>{_text(host)}</span>" for host in hosts[::step])
-    key = "".join(f'<i style="background:#{colour}"></i>{words}' for words, colour in _CELLS.values())
-    scale = f"A cell is the worst of {share} by {share} nodes" if share > 1 else "A cell is one pair"
-    return (
-        f"<p>{scale}, over all rails. Columns are in the order of the rows.<br>{key}</p>"
-        f'<div class="map"><div style="height:{side}px;grid-auto-rows:{row:.2f}px">{labels}</div>'
-        f'<img alt="Traffic between each pair of nodes" width="{side}" height="{side}" '
-        f'src="data:image/png;base64,{_png(rows)}"></div>'
-    )
-
-
 def _node(summary: Summary, host: str) -> str:
     check, verdict = summary.nodes[host].check, summary.verdicts[host]
     own = [found for found in (check.findings if check else ()) if found.status in ("fail", "warn", "unknown")]
@@ -138,7 +81,7 @@ def as_html(summary: Summary) -> str:
             f"<p>{headline(summary)}; {_text(when_taken(summary))}. Written at {result.time}.</p>",
             *(f"<p>{_text(words)}</p>" for words in notes(summary)),
             f"<h2>Root causes</h2>{_table(found for found in faults if found.layer != 'drift')}",
-            f"<h2>Pairs</h2>{_heat_map(summary) if summary.views else '<p>Not tested.</p>'}",
+            f"<h2>Pairs</h2>{''.join(heat_maps(summary)) if summary.views else '<p>Not tested.</p>'}",
             f"<h2>Drift</h2>{_table(found for found in faults if found.layer == 'drift')}",
             "<h2>Nodes</h2>",
             *(

@@ -26,7 +26,7 @@ def with_inventory(own: Expectation, settings: Settings) -> Expectation:
     """
     found = replace(own, **{key: getattr(settings.expect, key) for key in settings.expect_keys})
     interfaces = {item.name: item for item in (*own.interfaces, *found.interfaces)}
-    interfaces.update({item.name: ExpectedInterface(**vars(item)) for item in settings.interfaces})
+    interfaces.update({item.name: item.expected for item in settings.interfaces})
     software = {port.device: port for port in own.ports if port.software}
     for device in settings.soft_devices:
         software[device.name] = ExpectedPort(device.name, netdev=device.netdev, address=True, software=device.type)

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..base.frozen import frozen, replace
-from ..facts import busy_interfaces, rdma_users
+from ..facts import busy_interfaces, gateways, rdma_users
 from ..facts.tree import Tree
 from ..knowledge.drivers import VENDOR_MARK
 from ..knowledge.rails import RAIL_SETTINGS
 from ..model.addressing import is_link_local
-from ..model.facts import Facts, Netdev
-from . import firewall, network_files, ownership, profiles, roce, site_network
+from ..model.facts import Facts, IpAddress, Netdev
+from . import firewall, network_files, ownership, profiles, roce, routes, site_network
 from .firewall import Plan as FirewallPlan
 from .network_files import Link
 from .settings import Interface, Settings
@@ -49,7 +49,7 @@ class Plan:
     private_files: dict[str, str] = field(default_factory=dict)
     profiles: dict[str, dict[str, Any]] = field(default_factory=dict)  # The changes to the site's own, by interface.
     edit_profiles: bool = False
-    rails: list[str] = field(default_factory=list)  # The interfaces that share a subnet.
+    rails: list[str] = field(default_factory=list)  # The interfaces that have a routing table of their own.
     rail_settings: tuple[tuple[str, int], ...] = RAIL_SETTINGS
     load_rail_settings: bool = False
     activation: Activation | None = None
@@ -82,17 +82,27 @@ def _service(tree: Tree) -> str | None:
 
 
 def _links(facts: Facts, interfaces: tuple[Interface, ...]) -> list[Link]:
-    subnets = {item.name: ipaddress.IPv4Interface(item.address).network for item in interfaces if item.address}
+    subnets = {item.name: ipaddress.ip_interface(item.address).network for item in interfaces if item.address}
     links = []
     for index, item in enumerate(interfaces):
         netdev = facts.network.netdev(item.name)
         shares = item.name in subnets and any(
-            subnets[item.name].overlaps(other) for name, other in subnets.items() if name != item.name
+            other.version == subnets[item.name].version and subnets[item.name].overlaps(other)
+            for name, other in subnets.items()
+            if name != item.name
         )
         children = tuple(other.name for other in interfaces if other.partition and other.partition[0] == item.name)
         infiniband = netdev.infiniband if netdev else bool(item.mode or item.partition) or item.name.startswith("ib")
-        links.append(Link(item, infiniband, site_network.FIRST_TABLE + index if shares else None, children))
+        table = site_network.FIRST_TABLE + index if shares or item.gateway or item.routes else None
+        links.append(Link(item, infiniband, table, children))
     return links
+
+
+def _is_routed(link: Link, address: IpAddress) -> bool:
+    name, wanted = link.wanted.name, {route.to: route.via for route in link.wanted.expected.all_routes}
+    exits = [way for way in address.exits if way.to in wanted]
+    by_gateway = bool(exits) and all((way.leaves_by, way.gateway) == (name, wanted[way.to]) for way in exits)
+    return address.leaves_by in (name, None) and (by_gateway or not wanted)
 
 
 def _in_force(link: Link, netdev: Netdev | None) -> bool:
@@ -105,7 +115,7 @@ def _in_force(link: Link, netdev: Netdev | None) -> bool:
     ):
         return False
     own = [found for found in netdev.addresses or () if f"{found.address}/{found.prefix}" == wanted.address]
-    routed = not link.table or netdev.state != "up" or all(found.leaves_by == netdev.name for found in own)
+    routed = not link.table or netdev.state != "up" or all(_is_routed(link, found) for found in own)
     return wanted.address is None or (bool(own) and routed)
 
 
@@ -194,7 +204,7 @@ def _activation(tree: Tree, service: str | None, ways: dict[str, _Way], modes: l
     else:
         found.networkd, found.existing = list(ways), present
     texts = [tree.text(path) or "" for path in ownership.ours(tree, network_files.PATTERNS)]
-    ours = re.findall(r"[0-9.]{7,15}/[0-9]+", " ".join([*texts, str(profiles.recorded(tree))]))
+    ours = re.findall(r"[0-9a-f:.]{3,39}/[0-9]+", " ".join([*texts, str(profiles.recorded(tree))]))
     # netplan writes the files of all its interfaces anew, so networkd takes them all for changed.
     others = tree.unsorted("/sys/class/net") if found.netplan else []
     generated = [name for name in others if (file := site_network.network_file(tree, name)) and file.netplan_id]
@@ -211,6 +221,10 @@ def _interfaces(plan: Plan, tree: Tree, facts: Facts, settings: Settings, pendin
             "rdmakit_interfaces needs NetworkManager, netplan or systemd-networkd, and none is in use here."
         )
         return
+    if tree.live:  # The inventory may name routes that the node's expectation does not have yet.
+        facts = replace(
+            facts, network=gateways.with_exits(facts.network, [item.expected for item in settings.interfaces])
+        )
     carried, edited, changing = _carried(tree, facts), profiles.recorded(tree), {}
     links, modes = _links(facts, settings.interfaces), []
     for link in links:
@@ -237,6 +251,9 @@ def _interfaces(plan: Plan, tree: Tree, facts: Facts, settings: Settings, pendin
             plan.refusals.append(f"rdmakit_interfaces asks to change {name}, but {why}.")
     deed = "rdmakit_interfaces asks to change {}"
     plan.refusals += busy_interfaces.refusals(carried, changing, settings.disruptible_interfaces, deed)
+    if tree.live:
+        guarded = [link for link in links if link.wanted.name in changing.keys() - set(settings.disruptible_interfaces)]
+        plan.refusals += routes.diversions(tree, facts.network, guarded)
     plan.rails = [link.wanted.name for link in links if link.table]
     plan.load_rail_settings = tree.live and any(
         tree.number(f"/proc/sys/net/ipv4/conf/{name}/{key}") != value

@@ -21,12 +21,22 @@ PATTERNS = (
 
 
 @frozen
+class TableRoute:
+    """A route through an interface."""
+
+    to: str
+    via: str | None  # None for the interface's own subnet.
+    table: int | None  # None for the main table.
+    metric: int | None = None
+
+
+@frozen
 class Link:
     """An interface, with what follows from the node and from the other interfaces."""
 
     wanted: Interface
     infiniband: bool
-    table: int | None  # Its own routing table, if it shares its subnet with another rail.
+    table: int | None  # Its own routing table, if it has routes or shares its subnet with another rail.
     children: tuple[str, ...]
     known_as: str | None = None  # The site's .network file for it, or its id in the site's netplan files.
     inherited: str = ""  # The settings of a .network file that is for other interfaces too, and that ours hides.
@@ -37,7 +47,31 @@ class Link:
 
     @property
     def subnet(self) -> str:
-        return str(ipaddress.IPv4Interface(self.wanted.address).network)
+        return str(ipaddress.ip_interface(self.wanted.address or "").network)
+
+    @property
+    def family(self) -> str:
+        return "ipv6" if ":" in self.source else "ipv4"
+
+    @property
+    def routes(self) -> list[TableRoute]:
+        """Its own table has all. The main one, for programs that bind no address, never gets a default route.
+
+        There each rail has a metric of its own, so that all can lead to the same prefix.
+        """
+        if not self.table:
+            return []
+        stated = self.wanted.expected.all_routes
+        return [
+            TableRoute(self.subnet, None, self.table),
+            *(TableRoute(route.to, route.via, self.table) for route in stated),
+            *(TableRoute(route.to, route.via, None, self.table) for route in stated if not route.to.endswith("/0")),
+        ]
+
+    @property
+    def rule(self) -> str:
+        """The rule that leads to its table, as NetworkManager writes it."""
+        return f"priority {self.table} from {self.source}{'' if self.family == 'ipv6' else '/32'} table {self.table}"
 
 
 def interface_of(path: str) -> str:
@@ -47,8 +81,8 @@ def interface_of(path: str) -> str:
 
 def _ini(*sections: tuple[str, list[tuple[str, object]]]) -> str:
     """Return sections as text, without the settings that are None and the sections that have no other."""
-    lines = {title: [f"{key}={value}\n" for key, value in pairs if value is not None] for title, pairs in sections}
-    return MARK + "\n".join(f"[{title}]\n{''.join(body)}" for title, body in lines.items() if body)
+    lines = [(title, [f"{key}={value}\n" for key, value in pairs if value is not None]) for title, pairs in sections]
+    return MARK + "\n".join(f"[{title}]\n{''.join(body)}" for title, body in lines if body)
 
 
 def _mode_rule(wanted: Interface) -> dict[str, str]:
@@ -74,8 +108,11 @@ def networkd(link: Link) -> dict[str, str]:
         ("Link", [("MTUBytes", wanted.mtu), ("RequiredForOnline", "no" if alone and not link.inherited else None)]),
         ("Network", network + [("IPoIB", child) for child in link.children]),
     ]
+    for route in link.routes:
+        scope = "link" if route.via is None and link.family == "ipv4" else None
+        way: list[tuple[str, object]] = [("Destination", route.to), ("Gateway", route.via), ("Scope", scope)]
+        sections.append(("Route", [*way, ("Table", route.table), ("Metric", route.metric)]))
     if link.table:
-        sections.append(("Route", [("Destination", link.subnet), ("Scope", "link"), ("Table", link.table)]))
         sections.append(("RoutingPolicyRule", [("From", link.source), ("Table", link.table), ("Priority", link.table)]))
     files = {path: _ini(*sections).replace(MARK, MARK + link.inherited), **_mode_rule(wanted)}
     if wanted.partition:
@@ -99,13 +136,17 @@ def network_manager(link: Link) -> dict[str, str]:
     kind = "infiniband" if link.infiniband else "ethernet"
     parent, pkey = wanted.partition or (None, None)
     mode = (wanted.mode or "datagram") if link.infiniband else None
-    ipv4: list[tuple[str, object]] = [
-        ("method", "manual" if wanted.address else "disabled"),
-        ("address1", wanted.address),
-    ]
+    families: dict[str, list[tuple[str, object]]] = {"ipv4": [("method", "disabled")], "ipv6": [("method", "ignore")]}
+    if wanted.address:
+        families[link.family] = [("method", "manual"), ("address1", wanted.address)]
+    for number, route in enumerate(link.routes, 1):
+        way = ",".join(str(part) for part in (route.to, route.via, route.metric) if part)
+        families[link.family] += [
+            (f"route{number}", way),
+            (f"route{number}_options", route.table and f"table={route.table}"),
+        ]
     if link.table:
-        rule = f"priority {link.table} from {link.source}/32 table {link.table}"
-        ipv4 += [("route1", link.subnet), ("route1_options", f"table={link.table}"), ("routing-rule1", rule)]
+        families[link.family].append(("routing-rule1", link.rule))
     identity = [
         ("id", name),
         ("uuid", connection_uuid(wanted.name)),
@@ -115,10 +156,15 @@ def network_manager(link: Link) -> dict[str, str]:
     text = _ini(
         ("connection", [*identity, ("autoconnect-priority", 100)]),
         (kind, [("mtu", wanted.mtu), ("transport-mode", mode), ("parent", parent), ("p-key", pkey)]),
-        ("ipv4", ipv4),
-        ("ipv6", [("method", "ignore")]),
+        *families.items(),
     )
     return {f"/etc/NetworkManager/system-connections/{name}.nmconnection": text}
+
+
+def _netplan_route(route: TableRoute) -> dict[str, object]:
+    scope = None if route.via else "link"
+    stated = {"to": route.to, "via": route.via, "scope": scope, "table": route.table, "metric": route.metric}
+    return {key: value for key, value in stated.items() if value}
 
 
 def netplan(link: Link) -> dict[str, str]:
@@ -128,7 +174,7 @@ def netplan(link: Link) -> dict[str, str]:
         "addresses": wanted.address and [wanted.address],
         "mtu": wanted.mtu,
         "infiniband-mode": wanted.mode,
-        "routes": link.table and [{"to": link.subnet, "scope": "link", "table": link.table}],
+        "routes": [_netplan_route(route) for route in link.routes],
         "routing-policy": link.table and [{"from": link.source, "table": link.table, "priority": link.table}],
     }
     stated = {key: value for key, value in settings.items() if value}

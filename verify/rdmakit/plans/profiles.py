@@ -59,7 +59,7 @@ def recorded(tree: Tree) -> dict[str, dict[str, Any]]:
 
 def _is_worth_keeping(profile: Profile, wanted: Interface, *, in_use: bool) -> bool:
     settings = profile.settings
-    if settings.get("ipv4.method") != "auto":
+    if settings.get("ipv4.method") != "auto" or settings.get("ipv6.addresses"):
         return not profile.path.startswith("/run/")  # There it only mirrors what was set by hand.
     # One that waits for DHCP in vain would never come up with our address.
     saved = not profile.path.startswith("/run/")
@@ -91,11 +91,12 @@ def change_for(tree: Tree, link: Link, profile: Profile) -> dict[str, str]:
     if profile.is_ifcfg and tree.exists(profile.path.replace("/ifcfg-", "/rule-")):
         link = replace(link, table=None)  # The site routes by source itself, and NetworkManager would refuse.
     wanted, kind = link.wanted, "infiniband" if link.infiniband else "802-3-ethernet"
+    routes = [(route.to, route.via, route.metric, route.table and f"table={route.table}") for route in link.routes]
     found = {
         "infiniband.transport-mode": wanted.mode,
         f"{kind}.mtu": wanted.mtu,
-        "+ipv4.addresses": wanted.address,
-        "+ipv4.routes": link.table and f"{link.subnet} table={link.table}",
-        "+ipv4.routing-rules": link.table and f"priority {link.table} from {link.source}/32 table {link.table}",
+        f"+{link.family}.addresses": wanted.address,
+        f"+{link.family}.routes": ", ".join(" ".join(map(str, filter(None, words))) for words in routes),
+        f"+{link.family}.routing-rules": link.table and link.rule,
     }
     return {key: str(value) for key, value in found.items() if value}

@@ -2,14 +2,24 @@
 
 import ipaddress
 import re
-from typing import Any, Literal, Optional
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Literal, Optional, Union
 
 from ..base import records
 from ..base.errors import InputError
-from ..base.frozen import frozen
+from ..base.frozen import frozen, replace
 from ..knowledge.drivers import PCI_ADDRESS
 from ..model import expectation
-from ..model.expectation import MODULE_NAME, UNIT_NAME, USER_NAME, Expectation
+from ..model.expectation import (
+    MODULE_NAME,
+    UNIT_NAME,
+    USER_NAME,
+    Expectation,
+    ExpectedInterface,
+    Route,
+    routing_problem,
+)
 from ..model.facts import UNLIMITED
 
 _GUID = "0x[0-9a-fA-F]{16}"
@@ -35,6 +45,13 @@ class Interface:
     address: Optional[str] = None
     mtu: Optional[int] = None
     mode: Optional[Literal["datagram", "connected"]] = None
+    gateway: Optional[str] = None
+    routes: tuple[Union[str, Route], ...] = ()
+
+    @property
+    def expected(self) -> ExpectedInterface:
+        routes = tuple(Route(route) if isinstance(route, str) else route for route in self.routes)
+        return ExpectedInterface(self.name, self.address, self.mtu, self.mode, self.gateway, routes)
 
     @property
     def partition(self) -> Optional[tuple[str, int]]:
@@ -127,17 +144,28 @@ def _check_numbers(found: Settings) -> None:
             raise InputError(f"{what} must be from {least} to {most}, not {value}")
 
 
-def _check_interfaces(interfaces: tuple[Interface, ...]) -> None:
+def _checked_address(item: Interface) -> Optional[str]:
+    """Return an interface's address as the kernel spells it."""
+    with suppress(ValueError):
+        if item.address is None:
+            return None
+        address = ipaddress.ip_interface(item.address)
+        is_ipv6 = address.version == 6 and "/" in item.address and "%" not in item.address
+        if is_ipv6 or (address.version == 4 and str(address) == item.address):
+            return str(address)
+    raise InputError(
+        f"rdmakit_interfaces gives {item.name} the address {item.address!r}; write it as 10.0.0.1/24 or fd00::1/64"
+    )
+
+
+def _checked_interfaces(interfaces: tuple[Interface, ...]) -> Iterator[Interface]:
     for item in interfaces:
         if item.partition and all(other.name != item.partition[0] for other in interfaces):
             raise InputError(f"rdmakit_interfaces has {item.name}, so it must list its parent {item.partition[0]} too")
-        try:
-            if item.address is not None and str(ipaddress.IPv4Interface(item.address)) != item.address:
-                raise ValueError
-        except ValueError:
-            raise InputError(
-                f"rdmakit_interfaces gives {item.name} the address {item.address!r}; write it as 10.0.0.1/24"
-            ) from None
+        checked = replace(item, address=_checked_address(item))
+        if problem := routing_problem(checked.expected):
+            raise InputError(f"rdmakit_interfaces, for {item.name}: {problem}")
+        yield checked
 
 
 def _check_stack(found: Settings) -> None:
@@ -215,5 +243,4 @@ def parse(values: dict[str, Any]) -> Settings:
         raise InputError("rdmakit_gated_units needs `boot` in rdmakit_gates")
     _check_numbers(found)
     _check_stack(found)
-    _check_interfaces(found.interfaces)
-    return found
+    return replace(found, interfaces=tuple(_checked_interfaces(found.interfaces)))

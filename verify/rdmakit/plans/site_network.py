@@ -10,7 +10,7 @@ from ..base.frozen import frozen
 from ..facts.tree import Tree
 from . import ownership
 
-FIRST_TABLE = 4791  # The routing tables from here on, one for each interface, are ours.
+FIRST_TABLE = 4791  # The routing tables from here on, one for each interface, are ours. So are such metrics.
 _MOST_TABLES = 1024
 _FOLDERS = tuple(f"{root}/systemd/network" for root in ("/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"))
 _SECONDS = 20
@@ -109,7 +109,8 @@ def additions(tree: Tree, names: Sequence[str], our_addresses: Sequence[str]) ->
                     yield ["ip", "address", "add", words[3], "dev", name]
             routes = _ip(tree, family, "route", "show", "table", "all", "type", "unicast", "dev", name)
             for words in sorted(routes, key=lambda words: "via" in words):  # A gateway needs the route to it.
-                if _after("proto", words) in ("", "static") and not _is_our_table(_after("table", words)):
+                is_ours = _is_our_table(_after("table", words)) or _is_our_table(_after("metric", words))
+                if _after("proto", words) in ("", "static") and not is_ours:
                     yield ["ip", family, "route", "append", *(one for one in words if one != "linkdown"), "dev", name]
         for priority, *words in _ip(tree, family, "rule", "show"):
             usual = priority in ("0:", "32766:", "32767:") or "[l3mdev-table]" in words

@@ -29,6 +29,10 @@ def choose(name: str) -> None:
     _chosen = name
 
 
+def chosen() -> str:
+    return _chosen
+
+
 def verbs() -> Verbs:
     """Return the chosen implementation. Only a worker may call this: loading one can crash."""
     if _chosen == "pyverbs":

@@ -21,6 +21,12 @@ _SEND_ID = 1 << 16  # A receive's id is its slot.
 _SPINS = 20
 
 
+def require_success(which: str, status: int, vendor: int) -> None:
+    """Raise if a completion has an error status. `which` says whether it is of a send or a receive."""
+    if status:
+        raise ProbeError(f"a {which} completed with {completion_name(status)}, {vendor_error(vendor)}", status)
+
+
 class OpenPort:
     """A port of an open device."""
 
@@ -56,12 +62,11 @@ class Queues:
 
     def _poll(self) -> None:
         for work_id, status, vendor, received in self._poster.poll():
-            if status or work_id is None:
-                which = {None: "request", _SEND_ID: "send"}.get(work_id, "receive")
-                raise ProbeError(f"a {which} completed with {completion_name(status)}, {vendor_error(vendor)}", status)
+            if status:
+                require_success({None: "request", _SEND_ID: "send"}.get(work_id, "receive"), status, vendor)
             if work_id == _SEND_ID:
                 self._sending = False
-            else:
+            elif work_id is not None:  # Only a request that failed has no id.
                 length = max(0, min(received - self._header, self._size))  # pyverbs checks no bounds.
                 self._arrived.append(self.region.read(length, self._slots[work_id].offset + self._header))
                 self._receives[work_id]()

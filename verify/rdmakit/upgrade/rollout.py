@@ -1,11 +1,13 @@
 """The controller's side: each host's progress, the order of the hosts, and who tests traffic with whom."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Optional
 
 from ..base.errors import InputError
 from ..base.frozen import frozen
 from ..model.upgrade_progress import UNDER_WAY, Stage
+
+FULL_TRUST = 3  # In a partner that this upgrade has finished.
 
 
 @frozen
@@ -38,8 +40,17 @@ def arrange(hosts: Sequence[Host], *, last_manager: bool) -> dict[str, list[str]
     }
 
 
-def partner(host: str, batch: Sequence[str], trust: Mapping[str, int]) -> Optional[str]:
-    """Return a node to exchange data with: among the most trusted outside the batch, another for each of the batch."""
-    others = {name: rank for name, rank in trust.items() if name not in batch and rank > 0}
-    best = [name for name, rank in others.items() if rank == max(others.values())]
+def partner(host: str, batch: Sequence[str], hosts: Iterable[str], trust: Callable[[str], int]) -> Optional[str]:
+    """Return a node to exchange data with: among the most trusted outside the batch, another for each of the batch.
+
+    Asking for a host's trust is slow, so the search ends once there are enough that cannot be bettered.
+    """
+    by_trust: dict[int, list[str]] = {}
+    in_batch = set(batch)
+    for name in hosts:
+        if name not in in_batch and (rank := trust(name)) > 0:
+            by_trust.setdefault(rank, []).append(name)
+        if len(by_trust.get(FULL_TRUST, ())) == len(batch):
+            break
+    best = by_trust[max(by_trust)] if by_trust else []
     return best[batch.index(host) % len(best)] if best else None

@@ -106,6 +106,12 @@ class QueuePair(Poster, Protocol):
 
     def prepare_one_sided(self, work_id: int, opcode: int, local: Span, remote: Remote) -> Post: ...
 
+    def open_to_all(self, port_number: int, pkey_index: int) -> None:
+        """Take a UD queue pair to the state RTS, with no peer."""
+
+    def aim(self, address_handle: Any, qpn: int) -> None:
+        """Say where the datagrams go that are prepared from now on."""
+
 
 class Domain(Protocol):
     """A device context with a protection domain."""
@@ -114,6 +120,7 @@ class Domain(Protocol):
     def abilities(self) -> Abilities: ...
     def register(self, length: int, access: int) -> Region: ...
     def queue_pair(self, qp_type: int, capacity: Capacity) -> QueuePair: ...
+    def address_handle(self, path: Path) -> Any: ...
 
 
 class Event(Protocol):

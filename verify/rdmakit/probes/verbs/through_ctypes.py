@@ -89,7 +89,11 @@ class Region:
 def _address_attributes(path: Path) -> Any:
     gid = (ctypes.c_uint64 * 2).from_buffer_copy(bytes.fromhex(path.dgid.replace(":", "")))
     route = abi.ibv_global_route(
-        dgid=gid, sgid_index=path.sgid_index, hop_limit=path.hop_limit, traffic_class=path.traffic_class
+        dgid=gid,
+        flow_label=path.flow_label,
+        sgid_index=path.sgid_index,
+        hop_limit=path.hop_limit,
+        traffic_class=path.traffic_class,
     )
     return abi.ibv_ah_attr(grh=route, dlid=path.dlid, sl=path.sl, is_global=path.is_global, port_num=path.port_num)
 
@@ -119,6 +123,12 @@ class QueuePair:
         """Say where datagrams go."""
         self._destination = (_make("ibv_create_ah", self._pd, byref(address)), qpn, qkey)
 
+    def aim(self, address_handle: int, qpn: int) -> None:
+        self._destination = (address_handle, qpn, QKEY)
+
+    def open_to_all(self, port_number: int, pkey_index: int) -> None:
+        self._make_ready(abi.ibv_qp_attr(port_num=port_number, pkey_index=pkey_index, qkey=QKEY))
+
     def connect(self, path: Path, psn: int, remote: Handle, access: int) -> None:
         address = _address_attributes(path)
         if self._type == c.IBV_QPT_UD:
@@ -140,6 +150,9 @@ class QueuePair:
             max_rd_atomic=path.rd_atomic,
             max_dest_rd_atomic=path.rd_atomic,
         )
+        self._make_ready(wanted)
+
+    def _make_ready(self, wanted: Any) -> None:
         while self._steps:
             wanted.qp_state, mask = self._steps[0]
             _call("ibv_modify_qp", self._qp, byref(wanted), c.IBV_QP_STATE | mask)
@@ -201,6 +214,9 @@ class Domain:
 
     def queue_pair(self, qp_type: int, capacity: Capacity) -> QueuePair:
         return QueuePair(self, qp_type, capacity)
+
+    def address_handle(self, path: Path) -> int:
+        return _make("ibv_create_ah", self.pd, byref(_address_attributes(path)))
 
 
 def _socket_address(address: str, port: int = 0) -> Any:

@@ -51,7 +51,11 @@ def _init_attributes(queue: Any, qp_type: int, capacity: Capacity) -> Any:
 
 def _address_attributes(path: Path) -> Any:
     route = addr.GlobalRoute(
-        dgid=addr.GID(path.dgid), sgid_index=path.sgid_index, hop_limit=path.hop_limit, traffic_class=path.traffic_class
+        dgid=addr.GID(path.dgid),
+        flow_label=path.flow_label,
+        sgid_index=path.sgid_index,
+        hop_limit=path.hop_limit,
+        traffic_class=path.traffic_class,
     )
     return addr.AHAttr(dlid=path.dlid, sl=path.sl, is_global=int(path.is_global), port_num=path.port_num, gr=route)
 
@@ -62,19 +66,27 @@ def _elements(span: Span) -> list[Any]:
 
 class QueuePair:
     def __init__(self, domain: Domain, qp_type: int, capacity: Capacity) -> None:
-        self._pd, self._datagram = domain.pd, qp_type == constants.IBV_QPT_UD
+        self._domain, self._datagram = domain, qp_type == constants.IBV_QPT_UD
         self._cq = _keep(cq.CQ(domain.context, capacity.completions))
         wanted = _init_attributes(self._cq, qp_type, capacity)
         self._qp = _keep(qp.QP(domain.pd, wanted))
         self.number, self.inline = self._qp.qp_num, wanted.cap.max_inline_data
         self._destination: tuple[Any, int, int] | None = None
 
+    def aim(self, address_handle: Any, qpn: int) -> None:
+        self._destination = (address_handle, qpn, QKEY)
+
+    def open_to_all(self, port_number: int, pkey_index: int) -> None:
+        wanted = qp.QPAttr(port_num=port_number)
+        wanted.pkey_index, wanted.qkey = pkey_index, QKEY
+        self._qp.to_rts(wanted)
+
     def connect(self, path: Path, psn: int, remote: Handle, access: int) -> None:
         wanted = qp.QPAttr(port_num=path.port_num, path_mtu=path.mtu_code)
         wanted.pkey_index, wanted.sq_psn = path.pkey_index, psn
         if self._datagram:
             wanted.qkey = QKEY
-            self._destination = (_keep(addr.AH(self._pd, attr=_address_attributes(path))), remote.qpn, QKEY)
+            self.aim(self._domain.address_handle(path), remote.qpn)
         else:
             wanted.ah_attr = _address_attributes(path)
             wanted.dest_qp_num, wanted.rq_psn, wanted.qp_access_flags = remote.qpn, remote.psn, access
@@ -126,6 +138,9 @@ class Domain:
 
     def queue_pair(self, qp_type: int, capacity: Capacity) -> QueuePair:
         return QueuePair(self, qp_type, capacity)
+
+    def address_handle(self, path: Path) -> Any:
+        return _keep(addr.AH(self.pd, attr=_address_attributes(path)))
 
 
 class _CmQueuePair:

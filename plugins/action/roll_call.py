@@ -1,0 +1,26 @@
+"""Lists the hosts of a mesh, once for all. Each list is one text, which costs Ansible little to hand to every host."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ..plugin_utils import meeting
+from ..plugin_utils.action import Action
+
+
+class ActionModule(Action):
+    _requires_connection = False
+
+    def act(self) -> dict[str, Any]:
+        hostvars = self.task_vars["hostvars"]
+        if self._task.args["of"] == "answered":
+            places = meeting.addresses(self.task_vars["ansible_play_batch"], hostvars)
+            return {"changed": False, "addresses": json.dumps(places)}
+        hosts = json.loads(self._task.args["addresses"])
+        started = {host: bool(hostvars[host].get("__rdmakit_check", {}).get("ticket")) for host in hosts}
+        return {
+            "changed": False,
+            "not_started": json.dumps([host for host in hosts if not started[host]]),
+            "first": next((host for host in hosts if started[host]), ""),
+        }
