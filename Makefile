@@ -6,7 +6,7 @@ SIMULATOR := ibsim-utils infiniband-diags libopensm9 libosmcomp5 libosmvendor5 l
 CROSS_COMPILER := $(if $(filter aarch64,$(shell uname -m)),gcc-x86-64-linux-gnu libc6-dev-amd64-cross,gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 SEED ?= 1
 CASES ?= 300
-BENCHMARKS := startup passive report fabric check playbook mesh
+BENCHMARKS := startup passive report fabric check playbook mesh scale controller
 
 .PHONY: demo test test-all fault-campaign bench lint unit captures dist docs setup
 # `setup` installs python3-venv, so it must end before anything makes the venv.

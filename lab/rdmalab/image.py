@@ -30,14 +30,14 @@ _ON_OFFER = (
     *("python3-pyverbs", "libibverbs-dev", "librdmacm-dev", "libibumad-dev", "opensm", "ibsim-utils", "srptools"),
     *("iptables", "network-manager", "netplan.io"),
 )
-# For building modules and rdma-core, a bootable image, the roles' dnf tasks, the gates' consumers and the campaign.
+# For building modules and rdma-core, a bootable image, the roles' dnf tasks, the gates' consumers and the faults.
 _ALSO_ON_OFFER = {
     "bookworm": (
         *("dkms", "linux-headers-{arch}", "gcc", "libc6-dev", "make", "cmake", "pkg-config", "cython3", "python3-dev"),
         *("libnl-3-dev", "libnl-route-3-dev", "libudev-dev", "libsystemd-dev"),
         *("cloud-init", "?and(?name(^grub-pc$),?architecture({arch}))", "dnf", "rpm", "gpg"),
         *("slurmctld", "slurmd", "slurm-client", "munge", "prometheus-node-exporter"),
-        *("strace", "acl", "apparmor"),
+        *("strace", "acl", "apparmor", "traceroute"),
     )
 }
 _CONFIGURE_SECONDS = 2400

@@ -6,12 +6,14 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.captures import shared
+from support.captures import run, shared
+from support.clusters import write_cluster
 from support.fabrics import fat_tree
 
 from rdmakit import cli
 from rdmakit.base.errors import InputError
 from rdmakit.fabric import topology
+from rdmakit.model.findings import Finding
 
 GOOD, IDS = fat_tree(3, 2, 4, adapters=2)
 
@@ -115,7 +117,9 @@ def test_a_linked_port_without_a_lid_fails(fabric, pattern, subject, none):
 
 def test_of_real_mixed_fabrics_only_the_link_at_sdr_fails_and_a_node_that_did_not_answer_is_unknown(fabric):
     for name in ("loginoff-ibnetdiscover/topo", "ibtopotool-ibnetdiscover/2.topo", "ibtopotool-ibnetdiscover/4.topo"):
-        assert fabric(shared(name).read_text(), status="warn") == (0, [])
+        code, warnings = fabric(shared(name).read_text(), status="warn")
+        # One of its leaves does have seven uplinks, where the others have eight.
+        assert (code, [found["subject"] for found in warnings]) == (0, ["switch ib1"] * name.startswith("loginoff"))
     mixed = shared("ibtopotool-ibnetdiscover/3.topo").read_text()
     assert [found["hosts"] for found in fabric(mixed)[1]] == [["r-ufm96"]]
     (gap,) = fabric(mixed, status="unknown")[1]
@@ -183,6 +187,7 @@ def test_a_description_cannot_steer_the_terminal(tmp_path, capsys):
 
 def test_on_a_real_ndr_fabric_ten_hosts_have_three_adapters_and_nameless_ones_may_be_theirs(fabric):
     code, warnings = fabric(shared("topograph-ibnetdiscover/example.out").read_text(), status="warn")
+    warnings = [found for found in warnings if found["check"] == "fabric.adapters"]
     assert (code, len(warnings)) == (0, 10)
     assert {found["observed"] for found in warnings} == {"3 adapters, where most of its peers have 4"}
     assert all("no host name" in found["cause"] for found in warnings)
@@ -250,3 +255,43 @@ def test_a_split_cable_on_the_real_ndr_fabric_is_a_warning_unless_it_was_saved_w
         "2xNDR"
     ]
     assert (fabric(split)[0], fabric(split, whole)[0]) == (0, 1)
+
+
+def cut_uplinks(text, switch, count):
+    found = topology.parse(text, "")
+    (leaf,) = (guid for guid, node in found.nodes.items() if switch in node.description and node.kind == "Switch")
+    uplinks = [ends for ends in found.cables if all(found.nodes[guid].kind == "Switch" for guid, _ in ends)]
+    for guid, port in (end for ends in [one for one in uplinks if leaf in dict(one)][:count] for end in ends):
+        text = re.sub(rf'(?m)^\[.*-{guid[2:]}"\[{port}\].*\n', "", text)
+    return text
+
+
+@pytest.mark.parametrize(("lost", "status"), [(1, "warn"), (7, "fail")])
+def test_a_leaf_with_fewer_uplinks_than_its_like_is_named_without_a_saved_topology(fabric, lost, status):
+    code, (found,) = fabric(cut_uplinks(fat_tree(4, 8, 4)[0], "leaf2", lost), status=status)
+    assert (code, found["check"], found["subject"]) == (int(status == "fail"), "fabric.uplinks", "switch leaf2")
+
+
+def test_on_a_real_ndr_fabric_a_choked_leaf_fails_and_two_swapped_cables_are_found(fabric):
+    real = shared("topograph-ibnetdiscover/example.out").read_text()
+    swapped = [found["hosts"] for found in fabric(real, status="warn")[1] if found["check"] == "fabric.rails"]
+    assert swapped == [["b08-p1-dgx-08-c01"]] * 2
+    (found,) = fabric(cut_uplinks(real, "A09-P1-IBLEAF-04-04", 15))[1]
+    assert (found["check"], found["observed"][:11]) == ("fabric.uplinks", "it has 1 of")
+
+
+def test_a_report_takes_in_the_fabrics_result_and_names_a_bad_ports_switch(tmp_path):
+    hosts, down = (
+        [f"node{number:04}" for number in range(1, 17)],
+        Finding("fail", "mlx5_0:1", "INIT", check="port.state"),
+    )
+    results = write_cluster(tmp_path / "results", hosts, own={"node0014": (down,)})
+    (results / "notes.json").write_text("{")
+    (tmp_path / "now").write_text(cut_uplinks(fat_tree(4, 8, 4)[0], "leaf2", 7))
+    run("fabric", "--topology", tmp_path / "now", "--format", "json", "--output", results / "scan.json")
+    text = run("report", results)[1]
+    assert ("FAIL fabric.uplinks" in text, "INIT; it is cabled to switch leaf4 port 2" in text) == (True, True)
+    assert run("report", results, "--format", "bad-hosts")[1] == "node0014\n"
+    assert len(run("report", results, "--format", "good-hosts")[1].split()) == 11
+    (results / "fabric.json").write_text("{")
+    assert "UNKNOWN fabric.scan  fabric.json" in run("report", results)[1]

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 NODES = ("n1", "n2", "n3", "n4")
 MESH = "RDMAKIT_TOKEN=a-secret-for-the-lab rdmakit mesh --hosts 'n[1-4]' --merge --format json "
 JUMBO = "ip link set eth1 mtu 9000"
-PROBES = ("delivery", "rc", "sizes", "uc", "ud", "rdma_cm", "multicast")
+PROBES = ("datagrams", "delivery", "rc", "sizes", "uc", "ud", "rdma_cm", "multicast")
 
 
 @pytest.fixture
@@ -35,7 +35,10 @@ def blamed(report, *statuses):
 
 def test_healthy_nodes_pass_every_probe_with_every_peer(four):
     for report in four.mesh(nodes=NODES).values():
-        assert (report.code, report.checks("pass")) == (0, sorted(f"mesh.{probe}" for probe in PROBES * 3)), report
+        assert (report.code, report.checks("pass")) == (
+            0,
+            sorted(f"mesh.{probe}" for probe in (*PROBES * 3, "path")),
+        ), report
 
 
 @pytest.mark.parametrize(

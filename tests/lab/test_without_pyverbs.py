@@ -47,9 +47,8 @@ def test_a_node_without_pyverbs_runs_every_probe_of_the_mesh_in_the_expected_tra
         assert (marked >= 100, others) == (True, 0)
     reports = installed.mesh()
     assert [(report.code, report.document["verbs"]) for report in reports.values()] == [(0, "pyverbs"), (0, "ctypes")]
-    assert reports["n2"].checks("pass") == sorted(
-        f"mesh.{probe}" for probe in ("delivery", "rc", "sizes", "uc", "ud", "rdma_cm", "multicast")
-    )
+    probes = ("datagrams", "path", "delivery", "rc", "sizes", "uc", "ud", "rdma_cm", "multicast")
+    assert reports["n2"].checks("pass") == sorted(f"mesh.{probe}" for probe in probes)
 
 
 @pytest.mark.slow

@@ -113,17 +113,21 @@ def answers(hosts, only=None, outcome=passes, meets=lambda one, other: True):
     return found
 
 
-def play_verify(work, hosts, said, *arguments):
-    """Run the playbook in a folder, on hosts that execute nothing and say what they are given, or are unreachable."""
-    (work / "answers.json").write_text(json.dumps(said))
+def play_verify(work, hosts, said, *arguments, asked=None):
+    """Run the playbook in a folder, on hosts that execute nothing and say what they are given, or are unreachable.
+
+    `asked` is a folder in which to keep what they are sent.
+    """
     variables = {"ansible_connection": "canned", "ansible_become": False, "ansible_python_interpreter": "/nowhere"}
     variables["rdmakit_results_dir"] = "results"
     (work / "hosts.yml").write_text(json.dumps({"all": {"hosts": dict.fromkeys(hosts), "vars": variables}}))
-    with tempfile.TemporaryDirectory() as asked:
+    with tempfile.TemporaryDirectory() as scratch:
+        for host, own in said.items():
+            Path(scratch, f"{host}.json").write_text(json.dumps(own))
         environment = {
             "ANSIBLE_CONNECTION_PLUGINS": str(Path(__file__).parent / "connections"),
-            "CANNED_ANSWERS": str(work / "answers.json"),
-            "CANNED_ASKED": asked,
+            "CANNED_ANSWERS": scratch,
+            "CANNED_ASKED": str(asked or scratch),
         }
         command = (BIN / "ansible-playbook", "-i", "hosts.yml", "rdmakit.stack.verify", *arguments)
         done = run(*command, cwd=work, env=environment)

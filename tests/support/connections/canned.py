@@ -1,4 +1,4 @@
-"""A connection that executes nothing. Each module gets the host's next answer from a file, or its only one."""
+"""A connection that executes nothing. Each module gets the host's next answer from its file, or its only one."""
 
 import json
 import os
@@ -31,13 +31,16 @@ class Connection(ConnectionBase):
 
     def exec_command(self, cmd, in_data=None, sudoable=True):
         host = self.get_option("host")
-        if not in_data:  # Not a module, but Ansible making a folder to put files in.
+        given = Path(os.environ["CANNED_ANSWERS"], f"{host}.json")
+        if not given.exists():
+            raise AnsibleConnectionFailure("it does not answer")
+        if not in_data:  # Not a module, but a plain command, or Ansible making a folder to put files in.
             return 0, b"/tmp/x=/tmp/x\n", b""
         with Path(os.environ["CANNED_ASKED"], host).open("a") as asked:
             count = asked.tell()
             asked.write(".")
         Path(os.environ["CANNED_ASKED"], f"{host}.{count}").write_bytes(in_data)
-        answers = json.loads(Path(os.environ["CANNED_ANSWERS"]).read_text()).get(host, [])
+        answers = json.loads(given.read_text())
         if isinstance(answers, dict):
             return 0, json.dumps(answers).encode(), b""
         if count >= len(answers):

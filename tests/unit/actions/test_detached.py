@@ -1,12 +1,20 @@
 """The process that stays on a node for a mesh, after the task that started it has ended."""
 
 import json
+import multiprocessing
+import os
 import socket
 import sys
+import time
 
 from support.lab import succeed
 
+from rdmakit.actions import collect, verify
 from rdmakit.base import pyz
+from rdmakit.checks.case import Case
+from rdmakit.facts.gather import gather
+from rdmakit.facts.tree import Tree
+from rdmakit.model.expectation import Expectation
 
 START = """
 import json, socket, sys, time
@@ -48,3 +56,20 @@ def test_it_does_its_part_once_the_temporary_copy_of_the_package_is_gone(tmp_pat
             child.sendall(json.dumps(MESH).encode())
             answer = json.load(child.makefile())
     assert "mesh.join" in {found["check"] for found in answer.get("mesh", {}).get("findings", ())}, answer
+
+
+def test_the_call_to_collect_ends_the_wait_for_a_host_that_did_not_start_and_may_ask_for_progress(tmp_path):
+    ticket, wanted = f"rdmakit-test-{os.getpid()}", Expectation()
+    case = Case(gather(Tree(str(tmp_path)), wanted, time.monotonic() + 60), wanted)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"\0{ticket}")
+        listener.listen()
+        mesh = {**MESH, "join_timeout": 600}
+        child = multiprocessing.get_context("fork").Process(target=verify._serve, args=(listener, case, mesh))
+        child.start()
+    assert collect.answer({"ticket": ticket, "not_started": [], "patience": 0.1}) == {
+        "progress": "joining: 1 of 2 nodes"
+    }
+    answer = collect.answer({"ticket": ticket, "not_started": ["n1"], "patience": 60})
+    assert "n1 did not join" in str(answer["mesh"]["findings"])
+    child.join()

@@ -163,3 +163,25 @@ def test_the_type_of_service_is_set_on_the_devices_that_lack_it_and_its_files_go
     assert (plan(files, roce_tos=106).tos_devices, plan(files, roce_tos=106).files) == ([], {firewall.UNIT: ""})
     assert plan(files).files == {TOS_RULES: "", firewall.UNIT: ""}
     assert "echo 106 >" in render("network", "tos.service.j2", {}, roce_tos=106)
+
+
+ROUTED = {"name": "eth3", "address": "10.3.0.1/24", "gateway": "10.3.0.254", "routes": ["10.0.0.0/8", "0.0.0.0/0"]}
+
+
+def test_a_routed_rail_has_its_default_route_only_in_a_table_of_its_own(plan):
+    (text,) = plan(NETWORKD, ROUTED).files.values()
+    routes = [section.split()[1:] for section in text.split("\n\n") if section.startswith("[Route]")]
+    assert routes == [
+        ["Destination=10.3.0.0/24", "Scope=link", "Table=4791"],
+        ["Destination=0.0.0.0/0", "Gateway=10.3.0.254", "Table=4791"],
+        ["Destination=10.0.0.0/8", "Gateway=10.3.0.254", "Table=4791"],
+        ["Destination=10.0.0.0/8", "Gateway=10.3.0.254", "Metric=4791"],
+    ]
+
+
+@pytest.mark.parametrize(("client", "refused"), [("10.200.0.9", True), ("10.0.0.9", False), ("198.51.100.9", False)])
+def test_a_route_may_not_draw_ansibles_connection_onto_a_rail(plan, monkeypatch, client, refused):
+    monkeypatch.setattr(network.routes.rtnetlink, "routes_by_gateway", list)
+    files = {**NETWORKD, **SSH, "/proc/40/environ": f"SSH_CONNECTION={client} 50000 10.0.0.1 22\0"}
+    assert ["would divert Ansible's connection" in words for words in plan(files, ROUTED).refusals] == [True] * refused
+    assert plan(files, ROUTED, disruptible_interfaces=["eth3"]).refusals == []

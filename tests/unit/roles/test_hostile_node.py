@@ -70,12 +70,12 @@ def play(tmp_path):
 
     def go(playbook, poison, variables, facts=(), build=None):
         told = dict.fromkeys(facts, poisons[poison])
-        (home / "answer.json").write_text(json.dumps({"n1": answer(poisons[poison], told, build or {"build": ""})}))
+        (home / "n1.json").write_text(json.dumps(answer(poisons[poison], told, build or {"build": ""})))
         common = {"ansible_connection": "canned", "ansible_python_interpreter": "python", "ansible_become": False}
         (home / "hosts.yml").write_text(json.dumps({"all": {"hosts": {"n1": None}, "vars": {**common, **variables}}}))
         env = {
             "ANSIBLE_CONNECTION_PLUGINS": str(ROOT / "tests/support/connections"),
-            "CANNED_ANSWERS": str(home / "answer.json"),
+            "CANNED_ANSWERS": str(home),
             "CANNED_ASKED": str(home),
         }
         done = run(BIN / "ansible-playbook", "-i", "hosts.yml", f"rdmakit.stack.{playbook}", env=env, cwd=home)

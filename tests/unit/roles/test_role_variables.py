@@ -21,12 +21,13 @@ FORMS = {
 def run_playbook(folder, playbook, plans, *options, changed=()):
     """Run a playbook on the hosts of `plans`, whose surveys give those answers. Each task changes `changed`."""
     answers = {host: {"plan": plan, "paths": changed, "changed": bool(changed)} for host, plan in plans.items()}
-    (folder / "answers.json").write_text(json.dumps(answers))
+    for host, answer in answers.items():
+        (folder / f"{host}.json").write_text(json.dumps(answer))
     connection = {"ansible_connection": "canned", "ansible_python_interpreter": "python", "ansible_become": False}
     environment = {
         "ANSIBLE_CONNECTION_PLUGINS": str(ROOT / "tests/support/connections"),
         "ANSIBLE_INJECT_FACT_VARS": "false",
-        "CANNED_ANSWERS": str(folder / "answers.json"),
+        "CANNED_ANSWERS": str(folder),
         "CANNED_ASKED": str(folder),
     }
     arguments = ("-i", f"{','.join(plans)},", "-e", json.dumps(connection), *options, playbook)

@@ -136,7 +136,7 @@ def test_a_node_speaks_only_for_itself_and_in_plain_text(verify, results, tmp_pa
     assert "lookup('pipe'" in play.output
     assert re.findall(r".*(?:\x1b|\x9b|Traceback|\[n9\]).*", play.output) == []
     names = {f"results/{host}.{kind}.json" for host in hosts for kind in ("check", "mesh")}
-    assert set(content(tmp_path)) == {*names, "results/report.html", "results/again.hosts", "answers.json", "hosts.yml"}
+    assert set(content(tmp_path)) == {*names, "results/report.html", "results/again.hosts", "hosts.yml"}
 
 
 def test_nodes_cannot_skip_the_mesh_by_giving_no_ticket(verify):
@@ -152,3 +152,16 @@ def test_an_empty_host_list_selects_no_host(results, tmp_path, form, mark):
     limit = ("--limit", f"@{tmp_path}/list", "--list-hosts")
     done = run(BIN / "ansible-playbook", "-i", ",".join(HOSTS), "rdmakit.stack.verify", *limit)
     assert ("no hosts to target" in done.stderr, "n1" in done.stdout) == (True, False)
+
+
+def test_the_mesh_starts_among_the_hosts_that_answered_and_hears_of_those_that_then_failed(tmp_path):
+    said = {**answers(HOSTS, only=HOSTS[:3]), "n4": [{"failed": True, "msg": "no Python"}]}
+    said["n1"].insert(1, {"progress": "joining: 2 of 4 nodes"})
+    (asked := tmp_path / "asked").mkdir()
+    play = play_verify(tmp_path, HOSTS, said, asked=asked)
+    start, collect = ((asked / f"n2.{number}").read_text().replace("\\", "") for number in (0, 1))
+    assert ('"n4": "n4"' in start, '"n5"' in start, '"not_started": ["n4"]' in collect) == (True, False, True)
+    assert ("mesh: joining: 2 of 4 nodes" in play.output, "(3 ready, 0 not ready, 2 unknown)" in play.output) == (
+        True,
+        True,
+    )

@@ -124,4 +124,6 @@ class Evidence:
         near_failures, near_passes = (
             sum(self.neighbours(port, marks) for port in failing) for marks in (ANY_FAILURE, PASSED)
         )
-        return near_failures < _FEWEST_NEAR_FAILURES or 2 * near_failures * (failures + passes) < failures * (near_failures + near_passes)
+        return near_failures < _FEWEST_NEAR_FAILURES or 2 * near_failures * (failures + passes) < failures * (
+            near_failures + near_passes
+        )
