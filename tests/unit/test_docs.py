@@ -47,7 +47,7 @@ def test_the_reference_has_exactly_the_checks_that_the_code_can_name():
     calls = [node for node in syntax_of("node/diff.py") if isinstance(node, ast.Call)]
     kinds = [call.args[0] for call in calls if ast.unparse(call.func) in ("_changed", "_amount")]
     in_code = {
-        *(text for text in texts if re.fullmatch(r"(mesh|fabric|diff)\.\w+", text)),
+        *(text for text in texts if re.fullmatch(r"(mesh|fabric|diff)\.(?!json)\w+", text)),
         *(f"mesh.{probe}" for probe in SCRIPTS),
         *(f"drift.{trait.split()[0]}" for trait in profile(Case(facts(roce()))).traits),
         "drift.stack",

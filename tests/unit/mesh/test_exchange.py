@@ -186,3 +186,20 @@ def test_with_a_tenth_of_the_nodes_killed_at_random_moments_every_survivors_resu
     nodes = json.loads((tmp_path / "hit" / f"{survivors[0]}.json").read_text())["nodes"]
     assert [host for host in survivors if nodes[host]["verdict"] != "ready"] == []
     assert "not-ready" not in {node["verdict"] for node in nodes.values()}
+
+
+def with_one_reset(index, port):
+    with joined(index, port, count=6) as exchange:
+        for _ in range(3):
+            exchange.barrier(time.monotonic() + 60, "")
+            time.sleep(0.3)
+        if index == 0:
+            next(iter(exchange._relays.values())).link.shutdown(socket.SHUT_RDWR)
+        exchange.barrier(time.monotonic() + 60, "")
+        return len(exchange.tell_all(int, index, time.monotonic() + 60, ""))
+
+
+@pytest.mark.integration
+def test_the_end_of_one_connection_puts_nobody_out(port):
+    with ProcessPoolExecutor(6, FORK) as pool:
+        assert list(pool.map(with_one_reset, range(6), [port] * 6)) == [5] * 6

@@ -8,6 +8,7 @@ from support.captures import run
 from support.clusters import run_mesh, verdicts
 from support.nodes import facts, infiniband, mlx5_gids, netdev, roce
 
+from rdmakit.mesh import sessions
 from rdmakit.model.facts import Network
 
 pytestmark = pytest.mark.integration
@@ -146,3 +147,16 @@ def test_a_neighbour_table_that_cannot_hold_the_peers_is_named_and_not_flooded(m
 def test_a_transport_without_datagrams_gets_connections_with_every_peer(mesh, tmp_path):
     assert mesh(dict.fromkeys(HOSTS, facts(roce(provider="qedr"))))["verdict"] == "ready"
     assert (counted(tmp_path, "mesh.rc"), counted(tmp_path, "mesh.datagrams")) == (["19 pairs of ports"], [])
+
+
+def test_a_peer_that_leaves_between_the_sweep_and_its_session_has_not_passed(mesh, tmp_path, monkeypatch):
+    choose = sessions.choose
+
+    def or_leave(mesh_run, exchange, *rest):
+        if mesh_run.index == 1:
+            exchange._part_from_all("it was told to")
+        return choose(mesh_run, exchange, *rest)
+
+    monkeypatch.setattr(sessions, "choose", or_leave)
+    mesh(routed(HOSTS[:2]))
+    assert verdicts(tmp_path) == dict.fromkeys(HOSTS[:2], "unknown")

@@ -165,6 +165,7 @@ def test_the_type_of_service_is_set_on_the_devices_that_lack_it_and_its_files_go
     assert "echo 106 >" in render("network", "tos.service.j2", {}, roce_tos=106)
 
 
+IN_A_RAILS_TABLE = ("ib0", "10.0.0.0/8", "10.1.0.254")
 ROUTED = {"name": "eth3", "address": "10.3.0.1/24", "gateway": "10.3.0.254", "routes": ["10.0.0.0/8", "0.0.0.0/0"]}
 
 
@@ -181,7 +182,9 @@ def test_a_routed_rail_has_its_default_route_only_in_a_table_of_its_own(plan):
 
 @pytest.mark.parametrize(("client", "refused"), [("10.200.0.9", True), ("10.0.0.9", False), ("198.51.100.9", False)])
 def test_a_route_may_not_draw_ansibles_connection_onto_a_rail(plan, monkeypatch, client, refused):
-    monkeypatch.setattr(network.routes.rtnetlink, "routes_by_gateway", list)
+    monkeypatch.setattr(
+        network.routes.rtnetlink, "routes_by_gateway", lambda main_only=False: [] if main_only else [IN_A_RAILS_TABLE]
+    )
     files = {**NETWORKD, **SSH, "/proc/40/environ": f"SSH_CONNECTION={client} 50000 10.0.0.1 22\0"}
     assert ["would divert Ansible's connection" in words for words in plan(files, ROUTED).refusals] == [True] * refused
     assert plan(files, ROUTED, disruptible_interfaces=["eth3"]).refusals == []

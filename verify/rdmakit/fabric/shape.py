@@ -58,7 +58,7 @@ def uplinks(found: Topology) -> Iterator[Finding]:
         yield Finding(
             "fail" if is_choked else "warn",
             found.name((leaf, 0)),
-            observed=f"it has {len(switches)} of the {usual} uplinks that most of its like have, for {len(leaves[leaf])} adapters",
+            observed=f"it has {len(switches)} of the usual {usual} uplinks, for {len(leaves[leaf])} adapters",
             cause="Its hosts have less bandwidth to the rest of the fabric: an uplink is down, or was never cabled.",
             fix=f"find the dark ports with iblinkinfo -S {leaf}; {RESEAT}",
             hosts=found.hosts(*(adapter for _, adapter in leaves[leaf])),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _socket
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ..base.frozen import replace
 from ..model.expectation import ExpectedInterface
@@ -44,8 +45,9 @@ def _somewhere_in(prefix: str, own: IpAddress) -> str | None:
 def _exits(network: Network, netdev: Netdev, own: IpAddress, prefixes: Sequence[str]) -> Iterator[Exit]:
     for prefix in prefixes:
         if _family(prefix) == _family(own.address) and (address := _somewhere_in(prefix, own)):
-            gateway = rtnetlink.next_hop(address, own.address, netdev.name).gateway
-            yield Exit(prefix, gateway, rtnetlink.route(address, own.address, network.vrf(netdev.name)))
+            with suppress(OSError):  # The interface may have gone since.
+                gateway = rtnetlink.next_hop(address, own.address, netdev.name).gateway
+                yield Exit(prefix, gateway, rtnetlink.route(address, own.address, network.vrf(netdev.name)))
 
 
 def with_exits(network: Network, expected: Sequence[ExpectedInterface]) -> Network:

@@ -19,7 +19,7 @@ _IFLA_INFO_KIND = 1
 _SKIP_STATS = 1 << 3  # RTEXT_FILTER_SKIP_STATS
 _IFF_LOOPBACK, _IFF_NOARP = 0x8, 0x80
 _RTA_DST, _RTA_SRC, _RTA_OIF, _RTA_GATEWAY, _RTA_MULTIPATH = 1, 2, 4, 5, 9
-_NDA_DST = 1
+_NDA_DST, _RT_TABLE_MAIN = 1, 254
 _MOST_ROUTES = 2000  # A routing daemon can bring far more, and the first tell enough.
 _RTPROT_KERNEL, _RTN_UNICAST = 2, 1
 _NETLINK_RDMA = 20
@@ -143,13 +143,15 @@ def route(destination: str, source: str | None = None, vrf: str | None = None) -
     return next_hop(destination, source, vrf).interface
 
 
-def routes_by_gateway() -> Iterator[tuple[str, str, str]]:
-    """Yield the routes of all tables that have one gateway, each as (interface, prefix, gateway)."""
+def routes_by_gateway(*, main_only: bool = False) -> Iterator[tuple[str, str, str]]:
+    """Yield the routes that have one gateway, each as (interface, prefix, gateway)."""
     names = dict(_socket.if_nameindex())
     for family, nothing in ((_socket.AF_INET, bytes(4)), (_socket.AF_INET6, bytes(16))):
         for message in islice(_ask(_GET_ROUTE, _DUMP, struct.pack("=B11x", family)), _MOST_ROUTES):
             attributes = _attributes(message[12:])
             index = _index(attributes.get(_RTA_OIF))
+            if main_only and message[4] != _RT_TABLE_MAIN:
+                continue
             if message[0] == family and _RTA_GATEWAY in attributes and index in names:
                 start = _socket.inet_ntop(family, attributes.get(_RTA_DST, nothing))
                 yield names[index], f"{start}/{message[1]}", _socket.inet_ntop(family, attributes[_RTA_GATEWAY])

@@ -1,7 +1,7 @@
 """Rounds in which every node tells all others something, over a dozen connections each.
 
 A node passes on whatever is new to it to each of its relays. So a post has many ways to travel, and no node is needed.
-A relay whose connection ends, or a node that keeps a round waiting, is announced as gone and is not waited for again.
+A node that has lost two of its connections, or keeps a round waiting, is announced as gone and is not waited for again.
 """
 
 from __future__ import annotations
@@ -40,6 +40,7 @@ class Kind(IntEnum):
     GONE = 1
     OPEN = 2  # The sender reads that round's posts now. Until then it may be busy, and is sent none.
     DONE = 3  # It has them all.
+    LOST = 4  # The connection to a host has ended. The body has the index of the node at its other end.
 
 
 def frame(kind: Kind, number: int, host: int = 0, body: bytes = b"") -> bytes:
@@ -114,6 +115,7 @@ class Exchange:
         self._round = self._done = 0
         self._posts: dict[int, bytes] = {}
         self._awaited: set[int] = set()
+        self._witnesses: dict[int, set[int]] = {}  # By host, the nodes that have lost their connection to it.
         self.gone: dict[int, str] = {}  # Why each node is out of the run.
         self.left_out = False  # The others have put this node out of it.
 
@@ -150,6 +152,17 @@ class Exchange:
             self._part(host, why)
             self._log.append((0, told_by, frame(Kind.GONE, 0, host, self.gone[host].encode())))
 
+    def _announce_lost(self, host: int, witness: int, why: str, told_by: int = -1) -> None:
+        """One connection can end between two healthy nodes, so it takes a second witness where there can be one."""
+        witnesses = self._witnesses.setdefault(host, set())
+        if witness in witnesses or host in self.gone or witness in self.gone:
+            return
+        witnesses.add(witness)
+        self._log.append((0, told_by, frame(Kind.LOST, 0, host, witness.to_bytes(4, "big"))))
+        possible = set(relays_of(host, len(self._hosts))) - self.gone.keys()
+        if host != self._own and len(witnesses) >= min(2, len(possible)):
+            self._announce_gone(host, why)
+
     def _learn(self, host: int, post: bytes, told_by: int) -> None:
         self._posts[host] = post
         self._awaited.discard(host)
@@ -161,13 +174,17 @@ class Exchange:
         try:
             frames = relay.frames()
         except OSError as error:
-            self._announce_gone(peer, error.strerror or "the connection failed")
+            self._rendezvous.selector.unregister(relay.link)
+            self._relays.pop(peer).link.close()
+            self._announce_lost(peer, self._own, error.strerror or "the connection failed")
             return
         for kind, number, host, body in frames:
             if kind == Kind.POST and number == self._round and host in self._awaited:
                 self._learn(host, body, peer)
             elif kind == Kind.GONE and host < len(self._hosts):
                 self._announce_gone(host, body[:_LONGEST_REASON].decode(errors="replace"), peer)
+            elif kind == Kind.LOST and host < len(self._hosts):
+                self._announce_lost(host, int.from_bytes(body[:4], "big"), "its connections have ended", peer)
             elif kind == Kind.OPEN:
                 relay.opened, relay.done = number, number - 1
             elif kind == Kind.DONE:

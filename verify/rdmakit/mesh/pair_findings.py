@@ -182,6 +182,8 @@ def _open_rail(pair: Pair, subject: str, ours: MeshPort, theirs: MeshPort, seen:
     """Weigh the sweep and the session. A bad path is said once for the port, and so gets no finding here."""
     swept, leg = seen.swept, seen.leg
     findings, mark = _connected(pair, subject, ours, theirs, seen.session) if seen.session else ([], "")
+    if mark == matrix.UNKNOWN == swept:  # That the peer has left says it all.
+        mark = ""
     if leg and swept == matrix.PASSED:
         if seen.has_bad_paths and mark in _AS_A_BAD_PATH_SHOWS:
             return [], matrix.BAD_PATH

@@ -44,12 +44,14 @@ def _varied_flows(plan: Plan, swept: Swept, port: str) -> int:
     return sum(leg.flows for peer, leg in legs.items() if leg.many_paths and swept.marks[peer, port] == matrix.PASSED)
 
 
-def of_paths(host: str, plan: Plan, swept: Swept, ports: Sequence[matrix.PortView]) -> Iterator[Finding]:
+def of_paths(
+    host: str, plan: Plan, own: LocalPorts, swept: Swept, ports: Sequence[matrix.PortView]
+) -> Iterator[Finding]:
     for port in ports:
         subject = f"{host} {port.name}"
         if peers := port.bad_paths.count(matrix.BAD_PATH):
             yield bad_paths.finding(subject, f"with {peers} of its peers", host, port.bad_flows)
-        elif flows := _varied_flows(plan, swept, port.name):
+        elif (flows := _varied_flows(plan, swept, port.name)) and udp_port_from(own.targets[port.name]):
             chance = min(paths.coverage(plan.paths, flows), 0.9999)
             observed = f"{flows} flows arrived, which cover {plan.paths} equal-cost paths with {chance:.2%} probability"
             yield Finding("pass", subject, observed=observed, check="mesh.path")

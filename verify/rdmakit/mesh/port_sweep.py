@@ -29,7 +29,7 @@ _SECONDS_APART = 0.00025  # At a receiver. At that pace its queue lasts an eight
 _SHORTEST_SLEEP = 0.002
 _QUIET_SECONDS = 0.3  # After the last arrival, before the rest counts as lost.
 _MOST_UDP_PORTS = 8
-_NO_WAY = (errno.ETIMEDOUT, errno.EHOSTUNREACH, errno.ENETUNREACH)
+_NO_WAY = (errno.ETIMEDOUT, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.EINVAL)  # EFA has the last for another zone.
 
 
 @frozen
@@ -57,6 +57,12 @@ def _partition(target: Target) -> PKey | None:
     own = (target.port.pkeys or ()) if target.port.link_layer == "InfiniBand" else ()
     as_limited, as_full = (tuple(key.value & ~FULL_MEMBER | bit for key in own) for bit in (0, FULL_MEMBER))
     return shared_pkey(own, as_limited) or shared_pkey(own, as_full)
+
+
+def _unreachable_twice(interface: str, source: str, addresses: set[str]) -> set[str]:
+    """All nodes ask for all their neighbours at once, and a switch may drop some of that."""
+    silent = neighbours.unreachable(interface, source, addresses)
+    return silent and neighbours.unreachable(interface, source, silent)
 
 
 class PortSweep:
@@ -95,7 +101,7 @@ class PortSweep:
         return {
             (source, address)
             for (interface, source), addresses in destinations.items()
-            for address in neighbours.unreachable(interface, source, addresses)
+            for address in _unreachable_twice(interface, source, addresses)
         }
 
     def _flows_of(self, leg: Leg, first: int) -> list[tuple[int, int, Any]]:

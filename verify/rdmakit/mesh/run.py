@@ -169,7 +169,7 @@ class Part:
         findings = [
             *self._about_itself(),
             *with_peers,
-            *port_findings.of_paths(self._host, self._plan, self._swept, view.ports),
+            *port_findings.of_paths(self._host, self._plan, self._own, self._swept, view.ports),
             *port_findings.of_sweep(self._host, self._swept, all_connected=self._all_connected),
             *port_findings.idle_ports(self._host, self._own.hello, view.ports),
         ]

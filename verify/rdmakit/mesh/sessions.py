@@ -64,16 +64,17 @@ def choose(
             ours.port: mark for ours, _ in peer.open_rails if (mark := marks.get((index, ours.port))) != matrix.BAD_PATH
         }
         for index, peer in peers.items()
-        if index not in exchange.gone
     }
-    lost = [peer for peer, of_peer in rails.items() if any(mark in _LOST for mark in of_peer.values())]
-    certain = sum(everybody or None in of_peer.values() for of_peer in rails.values())
-    wishes = Wishes(_cover(rails, few), tuple(lost[:_MOST_FOLLOW_UPS]), certain)
+    live = {peer: of_peer for peer, of_peer in rails.items() if peer not in exchange.gone}
+    lost = [peer for peer, of_peer in live.items() if any(mark in _LOST for mark in of_peer.values())]
+    certain = sum(everybody or None in of_peer.values() for of_peer in live.values())
+    wishes = Wishes(_cover(live, few), tuple(lost[:_MOST_FOLLOW_UPS]), certain)
     posted = exchange.tell_all(Wishes, wishes, deadlines.step().others, "choosing connections")
     sessions = {}
-    for peer in filter(posted.__contains__, rails):
-        sampled = peer in few or peer in wishes.cover or own in posted[peer].cover
-        followed_up = peer in wishes.lost and own in posted[peer].lost
+    for peer in rails:  # One that has left keeps its session, which then shows as not run.
+        theirs = posted.get(peer, Wishes())
+        sampled = peer in few or peer in wishes.cover or own in theirs.cover
+        followed_up = peer in wishes.lost and own in theirs.lost
         ports = frozenset(
             port
             for port, mark in rails[peer].items()

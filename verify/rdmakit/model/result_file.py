@@ -14,6 +14,7 @@ from .findings import Finding, Result, Status
 SCHEMA = 1
 LEVELS = ("passive", "quick", "full")
 _ALWAYS = ("check", "subject", "status", "scope")
+_ONLY_IF_SET = ("fabric", "rail", "bad_paths", "bad_flows")  # Of a port in a view.
 
 
 def finding_fields(finding: Finding) -> dict[str, object]:
@@ -42,7 +43,12 @@ def header(kind: str, host: str, time: str) -> dict[str, object]:
 
 
 def _part(record: object) -> dict[str, object]:
-    return {key: value for key, value in records.dump(record).items() if value is not None}
+    part = {key: value for key, value in records.dump(record).items() if value is not None}
+    if "ports" in part:
+        part["ports"] = [
+            {key: value for key, value in port.items() if value or key not in _ONLY_IF_SET} for port in part["ports"]
+        ]
+    return part
 
 
 def as_document(result: Result) -> dict[str, object]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 import socket
-import struct
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
@@ -12,7 +12,6 @@ from ..facts import rtnetlink
 from ..model.probes import Outcome
 
 _INCOMPLETE, _REACHABLE, _FAILED, _NO_ARP, _PERMANENT = 0x01, 0x02, 0x20, 0x40, 0x80
-_IP_UNICAST_IF, _IPV6_UNICAST_IF = 50, 76
 _DISCARD_PORT = 9
 _ARP_SECONDS = 3.5  # The kernel asks three times, a second apart.
 _STALE_SECONDS = 5  # Before that, it goes on using an old entry for this long.
@@ -22,9 +21,9 @@ _LOOK_SECONDS = 0.05
 def _knock(link: socket.socket, interface: str, source: str, address: str) -> None:
     """Send an empty datagram, for which the kernel must find the neighbour. Unlike a ping it needs no rights."""
     index = socket.if_nametoindex(interface)
-    level, option = (socket.IPPROTO_IPV6, _IPV6_UNICAST_IF) if ":" in address else (socket.IPPROTO_IP, _IP_UNICAST_IF)
     link.setblocking(False)
-    link.setsockopt(level, option, struct.pack("!I", index))
+    with suppress(PermissionError):  # Before Linux 5.7 only root may. The source address then has to pick the route.
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, os.fsencode(interface))
     scope = (0, index) if ":" in address else ()
     link.bind((source, 0, *scope))
     link.connect((address, _DISCARD_PORT, *scope))

@@ -12,9 +12,10 @@ from .network_files import Link
 
 
 def _longest_prefix(network: Network, address: ipaddress.IPv4Address | ipaddress.IPv6Address, but: str) -> int:
-    """Return how closely a route through another interface fits an address. The closest wins."""
-    subnets = [(one.name, f"{held.address}/{held.prefix}") for one in network.netdevs for held in one.addresses or ()]
-    routes = [*subnets, *((name, prefix) for name, prefix, _ in rtnetlink.routes_by_gateway())]
+    """Return how closely a route of the main table through another interface fits an address. The closest wins."""
+    netdevs = [one for one in network.netdevs if network.vrf(one.name) is None]
+    subnets = [(one.name, f"{held.address}/{held.prefix}") for one in netdevs for held in one.addresses or ()]
+    routes = [*subnets, *((name, prefix) for name, prefix, _ in rtnetlink.routes_by_gateway(main_only=True))]
     prefixes = (ipaddress.ip_network(prefix, strict=False) for name, prefix in routes if name != but)
     return max((prefix.prefixlen for prefix in prefixes if address in prefix), default=0)
 
