@@ -8,6 +8,7 @@ killed keeps no pipe or lock of the caller's open.
 from __future__ import annotations
 
 import _pickle as pickle  # Without the slow import of its twin in pure Python.
+import gc
 import os
 import select
 import signal
@@ -74,6 +75,7 @@ def _serve(job: Callable[[], Iterable[object]], pipe: int, keep: Sequence[int], 
         if not _nested:  # Grandchildren share the group, so that one signal ends them all.
             os.setpgid(0, 0)
         stay_in_this_group()
+        gc.freeze()  # Else the collector would write to, and so copy, every page of the parent's objects.
         for number in (*_STOP_SIGNALS, signal.SIGALRM):
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
