@@ -17,13 +17,15 @@ from . import bad_paths
 from .evidence import FEWEST_ON_A_LEAF, Evidence, standing_out
 from .links import Links, Rail, as_bits, connected, count, members
 
-# With these, `hosts` are those that the fault hits. None of them is known to be unfit.
-BLAMING_NOBODY = ("mesh.path", "mesh.spine", "mesh.rail")
-
 _MOST_NAMED = 8
 _MOST_FLAKY_PORTS = 3  # On one rail, unless they stand out.
 _TOO_MANY_FOR_CHANCE = 16  # Ports of one rail that fail alike, wherever they are.
 _BETWEEN_SWITCHES = "look at the links between switches"
+
+
+def blames_nobody(found: Finding) -> bool:
+    """Tell whether a finding's `hosts` are only those that the fault hits, of which none is known to be unfit."""
+    return found.scope == "fabric" and found.check in ("mesh.path", "mesh.spine", "mesh.rail")
 
 
 def _some(names: Iterable[str]) -> str:

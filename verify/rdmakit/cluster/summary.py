@@ -13,7 +13,7 @@ from ..model.matrix import PASSED, UNKNOWN, UNUSABLE, Attachment, Profile, View
 from ..model.result_file import LEVELS, seconds_of
 from . import ages, drift, likeness, pairs, speed, untested
 from .links import Links
-from .locate import BLAMING_NOBODY, locate
+from .locate import blames_nobody, locate
 
 _ABOUT_ONE_NODE = ("mesh.port", "mesh.rail", "mesh.bandwidth", "mesh.neighbours")
 _BEHIND_A_FAULT = Finding(
@@ -208,7 +208,9 @@ def summarise(
 ) -> Summary:
     """A host that is only known as another's peer is unknown. `cables` are by GUID, and `scans` results of `fabric`."""
     given = [result for node in results.values() for result in node.results]
-    outdated = ages.outdated([*given, *scans], max_age)
+    outdated = ages.outdated(given, max_age)
+    # A scan can be too old for the nodes' results, but does not make them so.
+    old_scans = {key: why for key, why in ages.outdated([*given, *scans], max_age).items() if key[1] == "fabric"}
     current = {host: _settled(_current(host, node, outdated)) for host, node in results.items()}
     views = {
         host: node.mesh.view for host, node in current.items() if node.mesh and node.mesh.view and node.mesh.view.peers
@@ -226,14 +228,9 @@ def summarise(
     matrix = pairs.reconciled(meshes, {host for host, kind in outdated if kind == "mesh"})
     links = Links(matrix)
     suspects = list(_located([*locate(links, cables), *speed.against_the_median(views)], nodes, sick))
-    hit = {
-        host for found in suspects if found.check in BLAMING_NOBODY and found.scope == "fabric" for host in found.hosts
-    }
-    located = [
-        replace(found, hosts=()) if found.check in BLAMING_NOBODY and found.scope == "fabric" else found
-        for found in suspects
-    ]
-    located += [found for scan in scans if (scan.host, scan.kind) not in outdated for found in _of_scan(scan, nodes)]
+    hit = {host for found in filter(blames_nobody, suspects) for host in found.hosts}
+    located = [replace(found, hosts=()) if blames_nobody(found) else found for found in suspects]
+    located += [found for scan in scans if (scan.host, scan.kind) not in old_scans for found in _of_scan(scan, nodes)]
     bad = sick.union(*(found.hosts for found in located if found.status == "fail"))
     kinds = {result.kind for node in nodes.values() for result in node.results}
     doubts = []
@@ -260,7 +257,7 @@ def summarise(
     findings.sort(key=lambda found: (("fail", "unknown", "warn", "pass").index(found.status), -len(found.hosts)))
     real = [result for node in nodes.values() for result in node.results if not is_no_result(result)]
     level, gaps = min((result.level for result in real), key=LEVELS.index, default=LEVELS[0]), untested.of(real, views)
-    gaps.update({f"the fabric: {why}": [] for (_, kind), why in outdated.items() if kind == "fabric"})
+    gaps.update({f"the fabric: {why}": [] for why in old_scans.values()})
     result = Result("report", "cluster", level, "snapshot", tuple(findings), tuple(gaps), strict)
     times = sorted({one.time for one in given if not is_no_result(one)}, key=seconds_of)
     blamed = {host for found in findings if found.scope == "node" and _counts(found, strict) for host in found.hosts}
