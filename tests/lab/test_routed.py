@@ -21,15 +21,15 @@ IPV6 = {
     "routes": [{"to": "fd00::/16"}],
 }
 ROUTER = """
-for leaf in 1 2; do ip netns add leaf$leaf; ip link add down link eth1 netns leaf$leaf type macvlan mode bridge; done
-for path in 1 2; do ip link add up$path netns leaf1 type veth peer name up$path netns leaf2; done
+for leaf in 1 2; do ip netns add leaf$leaf; ip link add name hosts link eth1 netns leaf$leaf type macvlan mode bridge; done
+for path in 1 2; do ip link add name up$path netns leaf1 type veth peer name up$path netns leaf2; done
 for leaf in 1 2; do
     far=$((3 - leaf))
     ip netns exec leaf$leaf sh -ec "
         sysctl -q net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1 net.ipv4.icmp_ratelimit=0
         sysctl -q net.ipv4.fib_multipath_hash_policy=1 net.ipv6.fib_multipath_hash_policy=1
-        for name in lo down up1 up2; do ip link set dev \\$name up; done
-        ip address add 10.$leaf.0.254/24 dev down; ip address add fd00:$leaf::fe/64 dev down nodad
+        for name in lo hosts up1 up2; do ip link set dev \\$name up; done
+        ip address add 10.$leaf.0.254/24 dev hosts; ip address add fd00:$leaf::fe/64 dev hosts nodad
         for path in 1 2; do
             ip address add 172.16.\\$path.$leaf/30 dev up\\$path; ip address add fd01:\\$path::$leaf/64 dev up\\$path nodad
         done
@@ -138,7 +138,7 @@ def test_a_lost_rule_and_a_dead_gateway_are_named(routed):
     assert (found["check"], found["scope"]) == ("address.source_route", "node")
     routed.sh("n1", "; ".join(found["commands"] * 2))
     assert routed.check().code == 0
-    routed.sh("n4", "ip -n leaf1 link set dev down down")
+    routed.sh("n4", "ip -n leaf1 link set dev hosts down")
     routed.sh("n1", "ip neighbour change 10.1.0.254 dev eth1 nud stale")
     (found,) = routed.check().having("fail")
     assert (found["check"], found["scope"]) == ("address.gateway", "fabric")
