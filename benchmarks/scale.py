@@ -39,9 +39,9 @@ def main() -> None:
     peer, pair = on_soft_roce()
     print(f"on soft-RoCE: {1000 * peer:.1f} ms for a peer of a port; {pair:.1f} s for two nodes with one rail")
     for count in (LARGE, 10_000):
-        # The node's own code in one process, the ports side by side, and a session's rails one after the other.
-        seconds = figures["today"][1][0] * count / LARGE + peer * count + pair * RAILS
-        print(f"model for {count} nodes with {RAILS} rails: {seconds:.0f} s")
+        # The node's own code runs in one process, and its ports side by side. Only a session takes the rails in turn.
+        growing = figures["today"][1][0] * count / LARGE + peer * count
+        print(f"model for {count} nodes with {RAILS} rails: {growing + pair:.0f} to {growing + pair * RAILS:.0f} s")
 
 
 if __name__ == "__main__":
