@@ -30,7 +30,8 @@ _ON_OFFER = (
     *("python3-pyverbs", "libibverbs-dev", "librdmacm-dev", "libibumad-dev", "opensm", "ibsim-utils", "srptools"),
     *("iptables", "network-manager", "netplan.io", "ethtool"),
 )
-# For building modules and rdma-core, a bootable image, the roles' dnf tasks, the gates' consumers and the faults.
+# For building modules and rdma-core, a bootable image, the roles' dnf tasks, the gates' consumers, the faults and
+# containers.
 _ALSO_ON_OFFER = {
     "bookworm": (
         *("dkms", "linux-headers-{arch}", "gcc", "libc6-dev", "make", "cmake", "pkg-config", "cython3", "python3-dev"),
@@ -38,6 +39,7 @@ _ALSO_ON_OFFER = {
         *("cloud-init", "?and(?name(^grub-pc$),?architecture({arch}))", "dnf", "rpm", "gpg"),
         *("slurmctld", "slurmd", "slurm-client", "munge", "prometheus-node-exporter"),
         *("strace", "acl", "apparmor", "traceroute", "lldpad"),
+        *("podman", "runc", "containerd", "containernetworking-plugins"),
     )
 }
 _CONFIGURE_SECONDS = 2400
