@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from ..base import files
@@ -11,6 +11,15 @@ from ..output.formats import FORMATS, cluster_rendered, rendered
 
 if TYPE_CHECKING:
     from ..cluster.summary import Summary
+
+
+def add_verbose(parser: ArgumentParser) -> None:
+    """Add the option that `emit_cluster` reads."""
+    parser.add_argument(
+        "--verbose",
+        action="store_true",
+        help="in the text format, print every finding in full, and the worst links, after what to do",
+    )
 
 
 def emit(result: Result, arguments: Namespace) -> int:
@@ -24,6 +33,7 @@ def emit(result: Result, arguments: Namespace) -> int:
 def emit_cluster(summary: Summary, arguments: Namespace) -> int:
     """Write a summary, and return its exit code."""
     form = FORMATS[arguments.format]
-    text = cluster_rendered(summary, arguments.format, arguments.output)
+    verbose = getattr(arguments, "verbose", False)
+    text = cluster_rendered(summary, arguments.format, arguments.output, verbose=verbose)
     files.write(arguments.output, text, make_folders=form.makes_folders)
     return form.exit_code(summary.result)

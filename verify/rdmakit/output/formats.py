@@ -33,6 +33,7 @@ class Format:
     recognises: Callable[[bytes], bool]  # Whether an earlier run wrote a file, which may then be replaced.
     render: Callable[[Result, str | None], str] | None = None  # A node's or a fabric's result.
     render_cluster: Callable[[Summary, str | None], str] | None = None
+    render_verbose: Callable[[Summary, str | None], str] | None = None  # Where `render_cluster` leaves findings out.
     exit_code: Callable[[Result], int] = _verdict_code
     usage_code: int = USAGE_CODE  # The exit code for bad usage or input.
     level: str = "full"  # The default of `check --level` on a live node.
@@ -83,6 +84,12 @@ def _cluster_text(summary: Summary, output: str | None) -> str:
     return cluster.as_text(summary, not output and text.wants_colour())
 
 
+def _verbose_cluster_text(summary: Summary, output: str | None) -> str:
+    from . import cluster
+
+    return cluster.as_text(summary, not output and text.wants_colour())
+
+
 def _cluster_json(summary: Summary, output: str | None) -> str:
     from . import cluster
 
@@ -118,6 +125,7 @@ FORMATS = {
         recognises=_starts_with(rb"[^\n]*: (?:READY|NOT READY|COULD NOT TELL|NO REGRESSION|REGRESSED)  \("),
         render=_text,
         render_cluster=_cluster_text,
+        render_verbose=_verbose_cluster_text,
         prints_errors=False,
     ),
     "json": Format(
@@ -189,8 +197,9 @@ def rendered(result: Result, name: str, output: str | None) -> str:
     return render(result, output)
 
 
-def cluster_rendered(summary: Summary, name: str, output: str | None) -> str:
-    render = FORMATS[name].render_cluster
+def cluster_rendered(summary: Summary, name: str, output: str | None, *, verbose: bool = False) -> str:
+    form = FORMATS[name]
+    render = form.render_verbose if verbose and form.render_verbose else form.render_cluster
     assert render, f"the format {name} has no renderer for a cluster"
     return render(summary, output)
 
