@@ -41,6 +41,7 @@ class Case:
     inquiry: Inquiry | None = None  # What was found out about this identity's failures.
     any_login: Inquiry | None = None  # The same of a login that nothing singles out, if one was tried.
     own_expectation: bool = False  # It is the node's own file, not one that the caller named.
+    pid: int = 0  # The running process in whose place the facts were read, with --pid.
     for_monitor: bool = False  # A monitoring agent runs the check. No job inherits its limits.
 
     @property

@@ -87,7 +87,7 @@ def _node_fault(case: Case, subject: str, node: DeviceNode, mode: str) -> Findin
             subject,
             observed=f"{node.path} is {'missing' if node.found == 'missing' else 'forbidden'}",
             cause=cause,
-            fix=f"hand it {node.path}, as with --device {quote(node.path)}",
+            fix=f"hand it {node.path}: with --device {quote(node.path)}, or in a pod by an RDMA device plugin's resource",
         )
     if node.found == "missing":
         cause = f"The device node {node.path} is gone, and udev does not make it again."

@@ -188,6 +188,7 @@ def _of_monitor(case: Case) -> Finding:
 def _measured(case: Case) -> Finding:
     """Judge the limit that the probing process really had."""
     limits, workload = case.facts.limits, case.workload
+    process = f"process {case.pid}" if case.pid else "this process"
     if name := case.unit:
         finding = _unit(
             case,
@@ -196,7 +197,7 @@ def _measured(case: Case) -> Finding:
             exempt=limits.exempt,
         )
     elif limits.exempt:
-        finding = Finding("pass", str(workload or "this process"), "exempt from memlock")
+        finding = Finding("pass", str(workload or process), "exempt from memlock")
     elif workload:
         name = workload.name
         account = next((account for account in case.facts.accounts if account.name == name), Account(name))
@@ -204,16 +205,16 @@ def _measured(case: Case) -> Finding:
     elif case.for_monitor:
         return _of_monitor(case)
     elif limits.own is not None and is_below(limits.own, _needed(case, listed=False)):
-        fix = (
-            "raise it where this process was started: limits.conf, LimitMEMLOCK=, or a container's --ulimit memlock=-1"
-        )
+        fix = f"raise it where {process} was started: limits.conf, LimitMEMLOCK=, or a container's --ulimit memlock=-1"
+        if case.facts.system.private_dev:
+            fix += "; a pod gets the limit of its container runtime's unit, unless it runs as root with IPC_LOCK"
         origin = case.inquiry.memlock_origin if case.inquiry else None
         source = f", by {where(origin)}" if origin else ""
-        finding = _of_logins(case, _too_low("this process", limits.own, _needed(case, listed=False), source, fix))
+        finding = _of_logins(case, _too_low(process, limits.own, _needed(case, listed=False), source, fix))
     else:
         return Finding(
             "unknown" if limits.own is None else "pass",
-            "this process",
+            process,
             f"memlock is {'not known' if limits.own is None else amount(limits.own)}",
         )
     pinched = not limits.exempt and limits.own is not None and is_below(limits.own, PROBES_MEMLOCK_KIB)
@@ -269,7 +270,7 @@ def _units(case: Case) -> Iterator[Finding]:
 def memlock(case: Case) -> Iterator[Finding]:
     """Jobs may lock 2 GiB, or what is expected: those of a scheduler, a kubelet, a login, an expected user or unit."""
     facts = case.facts
-    if case.workload or (not case.captured and not facts.limits.exempt):
+    if case.workload or case.pid or (not case.captured and not facts.limits.exempt):
         yield _measured(case)
     elif not case.focused and not facts.system.private_dev:
         yield from _any_login(case)
