@@ -16,6 +16,7 @@ from ..output import formats
 # Each argument, of any command, that names a file to read.
 _ARGUMENTS = {
     "snapshot": "the snapshot of --from",
+    "root": "the tarball of --root",
     "baseline": "the snapshot of --baseline",
     "expect": "the file of --expect",
     "topology": "the file of --topology",

@@ -12,6 +12,7 @@ from ..base.text import natural
 from ..model.facts import Line
 
 READ_SECONDS = 12  # A read of a live node that takes longer has hung.
+TOP_FOLDERS = ("sys", "proc", "etc", "sos_commands")  # A capture has at least one of them.
 _TEXT_LIMIT = 1 << 20
 _MOST_LINKS = 40
 NOWHERE = "/\0"  # No call accepts this path.
@@ -44,6 +45,9 @@ class Tree:
         self._files: dict[str, str] = {}
         if not self.live:
             self._complete()
+
+    def close(self) -> None:
+        """Free what was unpacked for this tree. A folder needs nothing."""
 
     def _complete(self) -> None:
         from . import ibstat

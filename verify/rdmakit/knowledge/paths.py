@@ -11,3 +11,4 @@ DROP_IN_FOR_OPENSM = "/etc/systemd/system/opensm.service.d/rdmakit.conf"
 HISTORY_FOLDER = f"{STATE_FOLDER}/history"  # A node keeps a history if this folder is there.
 HISTORY_STORE = "history.db"  # In that folder, the readings.
 HISTORY_CHANGES = "changes"  # In that folder, when the roles changed the node.
+BUNDLE_MANIFEST = "bundle.json"  # At the top of a support bundle. It tells one from a captured tree.
