@@ -263,13 +263,20 @@ def is_entry_ignored(expectation: Expectation, entry: ExpectedPort) -> bool:
     return is_ignored(expectation, entry.device, entry.port)
 
 
+def without_schema_link(value: object) -> object:
+    """Return JSON values without `$schema`, which tells an editor where the JSON Schema is."""
+    if isinstance(value, dict) and isinstance(value.get("$schema"), str):
+        return {key: item for key, item in value.items() if key != "$schema"}
+    return value
+
+
 def parse(value: object, where: str) -> Expectation:
     """Validate JSON values as an expectation."""
     if isinstance(value, dict) and isinstance(value.get("schema"), int) and value["schema"] != 1:
         raise InputError(f"{where} has format version {value['schema']!r}; this rdmakit reads version 1")
     if isinstance(value, dict) and isinstance(value.get("kind"), str):
         raise InputError(f"{where} is of the kind {value['kind']!r}, not an expectation: `rdmakit expect` writes one")
-    found = records.load(Expectation, value, where)
+    found = records.load(Expectation, without_schema_link(value), where)
     if max(len(found.ports), len(found.interfaces), len(found.ignore)) > LONGEST_LIST:
         raise InputError(f"{where}: ports, interfaces and ignore may each have at most {LONGEST_LIST} entries")
     for pattern in found.ignore:

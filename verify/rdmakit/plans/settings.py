@@ -203,7 +203,8 @@ def _check_stack(found: Settings) -> None:
 def parse(values: dict[str, Any]) -> Settings:
     """Validate the variables. Names end up in commands and configuration files, so each must look like one."""
     expectation.parse(values["expect"], "rdmakit_expect")
-    found = records.load(Settings, {**values, "expect_keys": list(values["expect"])}, "the rdmakit_ variables")
+    expect: Any = expectation.without_schema_link(values["expect"])
+    found = records.load(Settings, {**values, "expect": expect, "expect_keys": list(expect)}, "the rdmakit_ variables")
     soft = found.soft_devices
     for variable, pattern, wanted, texts in (
         ("extra_packages", _PACKAGE, "a package name", found.extra_packages),
