@@ -120,6 +120,7 @@ def test_any_bytes_are_read_or_refused(tmp_path_factory, data, at, stray):
 
 def test_a_node_meets_what_is_written_from_it_whatever_it_expected_before(tmp_path):
     root = write(node(tmp_path / "root"), {expectation.DEFAULT_PATH: "not JSON"})
+    write(tmp_path, {"e.json": '{"ports": [{"device": "mlx5_1"}]}'})  # Else it passes for a management port.
     assert run("expect", "--root", root, "--output", tmp_path / "e.json") == (0, "", "")
     written = json.loads((tmp_path / "e.json").read_text())
     assert written["firmware"] == {"MT_0000000001": "28.1.1000"}

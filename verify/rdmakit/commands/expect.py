@@ -16,26 +16,36 @@ from ..checks.case import Case
 from ..model import expectation
 from ..model.expectation import Expectation
 from ..model.findings import Finding
-from ..node.expect import derive, successor, with_earlier
+from ..node.expect import as_variable, derive, successor, with_earlier
 from ..output.text import complain
 from . import options
 from .load_case import GATHER_SECONDS, case_from, detailed
 
 _DEGRADED = ("port.bond", "pci.link")  # A warning of theirs may well be a fault.
 _NOTED = ("port.rate", "port.pkeys", "address.gid", "device.firmware")  # What they find is written down as it is.
+_WORN = (("warn", "port.counters"), ("warn", "port.errors"))
 _OF_KEPT_KEYS = ("device.count", "device.firmware", "device.firmware_settings", "device.expectation", "port.qos")
 
 
 def add_options(parser: ArgumentParser) -> None:
     parser.epilog = "Exit codes: 0 written, 1 the node is no good example, 2 bad usage or input."
     options.add_sources(parser.add_mutually_exclusive_group())
+    parser.add_argument(
+        "--format",
+        dest="syntax",  # `format` is for the formats of a verdict.
+        choices=("json", "yaml"),
+        default="json",
+        help="yaml writes the variable rdmakit_expect, for an inventory's group_vars",
+    )
     options.add_output(parser)
 
 
-def _earlier(path: str | None) -> Expectation:
+def _earlier(path: str | None, form: str) -> Expectation:
     """Return the expectation that the output will replace."""
     if path is None or not os.path.isfile(path) or not os.path.getsize(path):
         return Expectation()
+    if form == "yaml":
+        raise InputError(f"--output is left as it is: with --format yaml, {path} must be a new file")
     try:
         return expectation.read(path)
     except InputError as error:
@@ -78,26 +88,26 @@ def _refuse(reasons: list[str]) -> int:
     return 1
 
 
-def _spare_ports(case: Case, findings: list[Finding], earlier: Expectation) -> list[str]:
-    """Return the ports that are not meant for RDMA, and would not pass if they were expected."""
-    troubled = {found.owner for found in findings if found.status == "warn" and found.check != "port.counters"}
-    return [
-        port.name
-        for device, port in case.ports
-        if not case.counts(port.name)
-        and all(old.name != port.name for old in earlier.ports)
-        and (case.purposes[port.name].unfit or troubled & {port.name, device.name})
-    ]
+def _spare_ports(case: Case, earlier: Expectation) -> list[str]:
+    """Return the ports that are not meant for RDMA. If one were expected, its faults would drain the node."""
+    stated = {old.name for old in earlier.ports}
+    return [port.name for _, port in case.ports if not case.counts(port.name) and port.name not in stated]
+
+
+def _as_text(document: dict[str, object], form: str) -> str:
+    if form == "yaml":
+        return as_variable(document)
+    return json.dumps(document, indent=2) + "\n"
 
 
 def run(arguments: Namespace) -> int:
-    written = _earlier(arguments.output)
+    written = _earlier(arguments.output, arguments.syntax)
     deadline = time.monotonic() + GATHER_SECONDS
     known = Expectation(ignore=written.ignore, traffic_class=written.traffic_class)
     case = detailed(case_from(arguments, deadline, known), arguments, deadline)
     earlier = replace(written, ports=replace(case, expectation=written).listed.ports)
     findings = engine.judge(case)
-    spare = _spare_ports(case, findings, earlier)
+    spare = _spare_ports(case, earlier)
     found = derive(case, spare)
     faults = [_words(finding) for finding in findings if _is_fault(case, finding, found, earlier)]
     if faults := faults or list(_losses(found, earlier)) or ([] if found.ports else ["no port is known to be ACTIVE"]):
@@ -116,6 +126,11 @@ def run(arguments: Namespace) -> int:
             complain(f"left out {port.name}, which is {port.state or 'in an unknown state'}")
         elif port.name in spare:
             complain(f"left out the management port {port.name}: {case.purposes[port.name].reason}")
+    if any(port.active and port.name in spare and not case.purposes[port.name].unfit for _, port in case.ports):
+        complain("to expect a management port too, put its `device` into the `ports` of --output, and run this again")
+    if worn := [one.subject for one in findings if (one.status, one.check) in _WORN and one.subject not in spare]:
+        names = ", ".join(dict.fromkeys(worn))
+        complain(f"error counters are high or saturated on {names}: `rdmakit check` shows them")
     for device in case.devices:
         if not device.ports:
             complain(f"left out {device.name}, whose ports cannot be read")
@@ -131,5 +146,5 @@ def run(arguments: Namespace) -> int:
         )
     if found.qos and found.qos.lossless is False and not written.qos:
         complain(f"traffic class {known.traffic_class} gets no PFC: state the jobs' `traffic_class`, and `lossless`")
-    files.write(arguments.output, json.dumps(document, indent=2) + "\n")
+    files.write(arguments.output, _as_text(document, arguments.syntax))
     return 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Collection
 from typing import Literal
@@ -19,6 +20,8 @@ from ..model import firmware
 from ..model.addressing import is_link_local, is_roce
 from ..model.expectation import Expectation, ExpectedPort, Firmware
 from ..model.facts import Device, Facts, Port
+
+_YAML_WORDS = ("true", "false", "yes", "no", "on", "off", "null")
 
 
 def _address(case: Case, device: Device, port: Port) -> bool | None:
@@ -176,3 +179,28 @@ def with_earlier(found: Expectation, earlier: Expectation, case: Case) -> Expect
         qos=earlier.qos or found.qos,
         firmware_settings=earlier.firmware_settings or found.firmware_settings,
     )
+
+
+def _flow(value: object) -> str:
+    """Return a JSON value as one line of YAML. Ansible takes no text in it for a template."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_key(key)}: {_flow(one)}" for key, one in value.items()) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    return ("!unsafe " if isinstance(value, str) and "{" in value else "") + json.dumps(value)
+
+
+def _key(name: str) -> str:
+    is_plain = name.isascii() and name.isidentifier() and name.lower() not in _YAML_WORDS
+    return name if is_plain else _flow(name)
+
+
+def as_variable(document: dict[str, object]) -> str:
+    """Return an expectation's JSON as the inventory variable `rdmakit_expect`, with one port on each line."""
+    lines = ["rdmakit_expect:"]
+    for key, value in document.items():
+        if key == "ports" and isinstance(value, (list, tuple)):
+            lines += ["  ports:", *(f"    - {_flow(port)}" for port in value)]
+        elif key != "schema":
+            lines.append(f"  {key}: {_flow(value)}")
+    return "\n".join(lines) + "\n"
