@@ -107,7 +107,7 @@ class Entry:
     id: str
     title: str
     examples: tuple[str, ...]
-    next: str = ""  # {device} is " --device NAME" or nothing; {name}, {peer} and {hosts} come from the log too.
+    next: str = ""  # {device} is " --device NAME" or nothing; {name}, {peer} and {mesh} come from the log too.
     causes: tuple[str, ...] = ()  # The commonest first.
     prefer: tuple[Preference, ...] = ()  # The strongest evidence first.
     match: dict[str, str] = field(default_factory=dict)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from shlex import quote
 
 from ..base.frozen import frozen, replace
+from ..base.hostlist import selects_itself
 from ..checks import engine
 from ..checks.case import Case
 from ..model.findings import Finding
@@ -16,6 +17,7 @@ from .document import Judged, Unexplained
 from .evidence import weigh
 from .reading import Overview
 from .scan import Log
+from .suspects import mesh_command
 from .tally import MOST_NAMES, LogMatch
 
 _MOST_MESH_HOSTS = 8
@@ -82,7 +84,7 @@ def _one_of_chain(assessments: dict[str, Assessment], pointed: set[str]) -> dict
 def _hosts_to_test(log_match: LogMatch, overview: Overview) -> list[str]:
     """The hosts that wrote a message are often only its victims."""
     suspects = [suspect.reached_at for suspect in overview.suspects if suspect.reached_at]
-    hosts = list(dict.fromkeys([*suspects, *log_match.hosts]))
+    hosts = list(filter(selects_itself, dict.fromkeys([*suspects, *log_match.hosts])))
     return hosts[:_MOST_MESH_HOSTS] if suspects else hosts
 
 
@@ -94,7 +96,7 @@ def _command(template: str, log_match: LogMatch, overview: Overview) -> str:
         "{device}": device and f" --device {device}",
         "{name}": device or "DEVICE",
         "{peer}": quote(log_match.peers[0]) if log_match.peers else "PEER",
-        "{hosts}": quote(",".join(hosts)) if 2 <= len(hosts) <= _MOST_MESH_HOSTS else "HOST,PEER",
+        "{mesh}": mesh_command(hosts if 2 <= len(hosts) <= _MOST_MESH_HOSTS else ("HOST", "PEER")),
     }
     for placeholder, value in values.items():
         template = template.replace(placeholder, value)
@@ -181,7 +183,7 @@ def _match(
     causes = tuple(replace(cause, test=_command(cause.test, log_match, overview)) for cause in causes)
     weighed = {sign for preference in entry.prefer for sign in preference.when} & signs
     next_command = _command(entry.next, log_match, overview)
-    if overview.next and "{hosts}" in entry.next:
+    if overview.next and "{mesh}" in entry.next:
         next_command = overview.next
     return Match(log_match, entry.consequence, tuple(remarks), causes, next_command, tuple(sorted(weighed)))
 

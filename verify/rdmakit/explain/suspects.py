@@ -172,7 +172,7 @@ class _Inquiry:
         return [self.hosts[host] for host in hosts if host in self.hosts and host not in ends][:_WITNESSES]
 
 
-def _mesh(hosts: Sequence[str]) -> str:
+def mesh_command(hosts: Sequence[str]) -> str:
     """The mesh must start on every host at once, with one token. It goes by standard input, where `ps` shows none."""
     remote = f"RDMAKIT_TOKEN=\\$(cat) rdmakit mesh --hosts {','.join(hosts)} --self $h --merge"
     loop = f'for h in {" ".join(hosts)}; do echo "$t" | ssh "$h" "{remote}" & done'
@@ -207,7 +207,7 @@ class Blame:
         steps = [_find_host(suspect.address, hosts) for suspect in suspects if not suspect.host]
         hosts += [at.reached_at for at in suspects if at.reached_at and not at.host]
         if len(hosts) > 1:
-            steps.append(_mesh(hosts))
+            steps.append(mesh_command(hosts))
         elif hosts:
             steps.append(f"ssh {hosts[0]} rdmakit check")
         return "; ".join(steps)

@@ -52,7 +52,15 @@ def _impossible(facts: Facts) -> Iterator[str]:
 def read(path: str) -> tuple[Facts, str, Expectation]:
     """Return a snapshot's facts, whether they were read `live` or from a `root`, and the node's expectation."""
     where = f"the snapshot {path}"
-    document = files.parse_json(files.read_text(path, "snapshot", SIZE_LIMIT), where)
+    text = files.read_text(path, "snapshot", SIZE_LIMIT)
+    try:
+        document = files.parse_json(text, where)
+    except InputError as error:
+        if text.lstrip()[:1] in ("", "{"):
+            raise
+        raise InputError(
+            f"{error}. `rdmakit explain FILE` reads logs, and the output of ibstat and its like"
+        ) from error
     if not isinstance(document, dict) or document.get("kind") != "snapshot" or "facts" not in document:
         raise InputError(f"{path} is not a snapshot: `rdmakit snapshot` writes one")
     if document.get("schema") != SCHEMA:
