@@ -5,33 +5,27 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.nodes import facts, having, infiniband, judge, module
+from support.gate_results import (
+    BROKEN,
+    DAMAGED,
+    FLAPPING,
+    HARMLESS,
+    NO_MANAGER,
+    NO_VERBS,
+    READY,
+    UNKNOWN,
+)
+from support.nodes import facts, having, infiniband, judge
 
 from rdmakit.base.frozen import replace
 from rdmakit.facts import limits
 from rdmakit.facts.tree import Tree
-from rdmakit.model.facts import LogLine
-from rdmakit.model.probes import Outcome, Probed
 from rdmakit.schedulers import drain_policy
+from rdmakit.schedulers.interface import Node
 from rdmakit.schedulers.memory import Memory
-from rdmakit.schedulers.slurm import Node, Slurm
+from rdmakit.schedulers.slurm import Slurm
 from rdmakit.upgrade.scheduler import Scheduler
 
-PASSED = Outcome("rc", "mlx5_0:1", "ok")
-FLAPS = tuple(LogLine(f"mlx5_0: Link {way}", 60) for way in ("up", "down", "up", "down", "up"))
-
-
-def checked(node=None, outcome=PASSED, **expected):
-    wanted, probed = {"ports": [{"device": "mlx5_0"}], **expected}, Probed(outcomes=(outcome,) if outcome else ())
-    return judge(node or facts(infiniband()), wanted, level="quick", probed=probed)
-
-
-READY, UNKNOWN = checked(), checked(outcome=None)
-BROKEN, NO_MANAGER = (checked(facts(infiniband(state=state)), None) for state in ("DOWN", "INIT"))
-NO_VERBS = checked(facts(infiniband(), modules=[module("ib_uverbs", loaded=False, path="")]), None)
-DAMAGED = checked(outcome=replace(PASSED, result="failed", detail="payload damaged", failure="damage"))
-FLAPPING = checked(facts(infiniband(), kernel_log=FLAPS))
-HARMLESS = checked(facts(infiniband(), modules=[module("rpcrdma", loaded=False)]), modules=["rpcrdma"])
 IDLE, DRAINED = frozenset({"IDLE"}), frozenset({"IDLE", "DRAIN"})
 
 

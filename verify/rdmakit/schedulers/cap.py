@@ -1,6 +1,6 @@
 """Drains nodes up to a cap and never past it, although all of them may ask at the same moment.
 
-Slurm has no lock. So a node leaves a claim in its comment and then counts: whichever counts last has seen all others.
+There is no lock. So a node leaves a claim in its comment and then counts: whichever counts last has seen all others.
 Where there are too many claims, those that are last by name step back, and the first ones count again.
 """
 
@@ -10,12 +10,11 @@ import re
 import time
 from collections.abc import Sequence
 
-from .slurm import Node, Slurm
+from .interface import MARK, Node, Scheduler
 
-MARK = "rdmakit: "  # Begins the reason of a gate's drain.
 NHC = "NHC: "  # NHC puts this before the reason of its drains.
 _CLAIM = re.compile(r" ?\[rdmakit wants to drain(?: since ([0-9]{1,12}))?\]")
-_CLAIM_SECONDS = 600  # An older claim is from a run that was killed. munge keeps the clocks closer than that.
+_CLAIM_SECONDS = 600  # An older claim is from a run that was killed. The clocks of a cluster are closer.
 _TIDYING_SECONDS = 3
 _LOOK_SECONDS = 0.5
 
@@ -29,9 +28,9 @@ def limit(most: str, nodes: int) -> int:
     return max(1, nodes * int(most[:-1]) // 100) if most.endswith("%") else int(most)
 
 
-def withdraw_claim(slurm: Slurm, node: Node) -> None:
+def withdraw_claim(scheduler: Scheduler, node: Node) -> None:
     if _CLAIM.search(node.comment):
-        slurm.update(Comment=_CLAIM.sub("", node.comment))
+        scheduler.set_comment(_CLAIM.sub("", node.comment))
 
 
 def _room(nodes: Sequence[Node], most: str) -> tuple[int, list[str]]:
@@ -42,28 +41,28 @@ def _room(nodes: Sequence[Node], most: str) -> tuple[int, list[str]]:
     return limit(most, len(nodes)) - sum(map(is_ours, nodes)), sorted(wanting)
 
 
-def _wins(slurm: Slurm, name: str, most: str) -> bool:
+def _wins(scheduler: Scheduler, name: str, most: str) -> bool:
     while True:
-        room, wanting = _room(slurm.everyone(), most)
-        if name not in wanting[: max(0, room)] or time.monotonic() + 2 * _LOOK_SECONDS > slurm.deadline:
+        room, wanting = _room(scheduler.everyone(), most)
+        if name not in wanting[: max(0, room)] or time.monotonic() + 2 * _LOOK_SECONDS > scheduler.deadline:
             return False
         if len(wanting) <= room:
             return True
         time.sleep(_LOOK_SECONDS)
 
 
-def drain(slurm: Slurm, node: Node, nodes: Sequence[Node], why: str, most: str) -> bool:
+def drain(scheduler: Scheduler, node: Node, nodes: Sequence[Node], why: str, most: str) -> bool:
     """Drain the node if the cap has room for it, and tell whether it had. `nodes` are all, as just listed."""
     room, wanting = _room(nodes, most)
     if sum(name < node.name for name in wanting) >= room:  # Its claim would only have to step back.
         return False
     comment = _CLAIM.sub("", node.comment)
-    slurm.deadline -= _TIDYING_SECONDS
+    scheduler.deadline -= _TIDYING_SECONDS
     try:
-        slurm.update(Comment=f"{comment} [rdmakit wants to drain since {time.time():.0f}]".lstrip())
-        if won := _wins(slurm, node.name, most):
-            slurm.drain(why)
+        scheduler.set_comment(f"{comment} [rdmakit wants to drain since {time.time():.0f}]".lstrip())
+        if won := _wins(scheduler, node.name, most):
+            scheduler.drain(why)
         return won
     finally:
-        slurm.deadline += _TIDYING_SECONDS
-        slurm.update(Comment=comment)
+        scheduler.deadline += _TIDYING_SECONDS
+        scheduler.set_comment(comment)

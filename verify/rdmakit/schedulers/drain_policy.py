@@ -1,4 +1,4 @@
-"""When a result takes a node out of Slurm, or puts it back."""
+"""When a result takes a node out of service, or puts it back."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from ..base.frozen import frozen, replace
 from ..model.findings import Result, decisive, reason
 from . import cap, faults
-from .cap import MARK, NHC
+from .cap import NHC
+from .interface import MARK, Node, Scheduler
 from .memory import GOOD_CHECKS, Memory
-from .slurm import Node, Slurm
 
 BY_HAND = "(resume by hand)"
 # Release 0.1.0 left no such words, so its drains for damaged data show only by their cause.
@@ -48,39 +48,43 @@ def noting(result: Result, memory: Memory) -> Memory:
     return replace(memory, fabric_fault=fault is not None and fault.scope == "fabric")
 
 
-def why_not_drained(result: Result) -> str:
+def why_not_drained(result: Result, verb: str = "drain") -> str:
     if faults.stopping(result):
-        return "not draining yet: the fault lies in the fabric, and may pass"
+        return f"not {verb}ing yet: the fault lies in the fabric, and may pass"
     if faults.is_fit(result):
-        return "" if result.verdict == "ready" else "not draining: that stops no job"
-    return "not draining: no fault is known"
+        return "" if result.verdict == "ready" else f"not {verb}ing: that stops no job"
+    return f"not {verb}ing: no fault is known"
 
 
-def _without_a_fault(slurm: Slurm, node: Node, result: Result, memory: Memory, gate: str) -> Decision:
+def _without_a_fault(scheduler: Scheduler, node: Node, result: Result, memory: Memory, gate: str) -> Decision:
+    drained = f"{scheduler.verb}ed"
     if not memory.holds:
-        return Decision(memory, why_not_drained(result))
+        return Decision(memory, why_not_drained(result, scheduler.verb))
     if memory.damage:
-        return Decision(memory, f"the node damaged data, and stays drained {BY_HAND}")
+        return Decision(memory, f"the node damaged data, and stays {drained} {BY_HAND}")
     if not faults.is_fit(result):
-        return Decision(replace(memory, good_checks_to_go=GOOD_CHECKS), "the node stays drained")
+        return Decision(replace(memory, good_checks_to_go=GOOD_CHECKS), f"the node stays {drained}")
     if faults.keeps_flapping(result):
-        return Decision(replace(memory, good_checks_to_go=GOOD_CHECKS), "a link keeps flapping; the node stays drained")
+        return Decision(
+            replace(memory, good_checks_to_go=GOOD_CHECKS), f"a link keeps flapping; the node stays {drained}"
+        )
     if node.reason.startswith(NHC) != (gate == "nhc") or gate == "prolog":
         return Decision(memory)  # The gate that drained it resumes it.
     if (to_go := memory.good_checks_to_go - 1) > 0:
         return Decision(
-            replace(memory, good_checks_to_go=to_go), f"the node stays drained for {to_go} more good checks"
+            replace(memory, good_checks_to_go=to_go), f"the node stays {drained} for {to_go} more good checks"
         )
     if gate == "nhc":
         return Decision(Memory(), "NHC may resume the node")
-    slurm.update(State="UNDRAIN")
+    scheduler.resume()
     return Decision(Memory(), "resumed the node")
 
 
 def _with_a_fault(
-    slurm: Slurm, node: Node, nodes: Sequence[Node], cause: str, memory: Memory, gate: str, most: str
+    scheduler: Scheduler, node: Node, nodes: Sequence[Node], cause: str, memory: Memory, gate: str, most: str
 ) -> Decision:
     held, prefix = replace(memory, holds=True), NHC if gate == "nhc" else ""
+    drained = f"{scheduler.verb}ed"
     ending = f" {BY_HAND}" if memory.damage else ""
     why = f"{prefix}{MARK}{cause[:_CAUSE_CHARACTERS]}{ending}"
     if cap.is_ours(node):
@@ -89,23 +93,23 @@ def _with_a_fault(
             and not is_kept_by_hand(node)
             and why.replace('"', "'") != node.reason
         ):
-            slurm.drain(why)
-        return Decision(held, f"the node stays drained{ending}")
+            scheduler.drain(why)
+        return Decision(held, f"the node stays {drained}{ending}")
     if gate == "nhc" and node.drained and node.reason.startswith(NHC):  # NHC would resume it once its own checks pass.
-        return Decision(held, f"the node stays drained{ending}")
+        return Decision(held, f"the node stays {drained}{ending}")
     if node.out_of_service:
         return Decision(memory, f"left as it is: already out of service ({node.reason})")
-    if cap.drain(slurm, node, nodes or slurm.everyone(), why, most):
-        return Decision(held, f"drained the node{ending}")
-    return Decision(memory, f"not draining: that would exceed the cap of {most} drained nodes")
+    if cap.drain(scheduler, node, nodes or scheduler.everyone(), why, most):
+        return Decision(held, f"{drained} the node{ending}")
+    return Decision(memory, f"not {scheduler.verb}ing: that would exceed the cap of {most} {drained} nodes")
 
 
-def enforce(slurm: Slurm, result: Result, memory: Memory, gate: str, most: str) -> Decision:
-    """Act on a result as the gate `health`, `prolog` or `nhc`."""
+def enforce(scheduler: Scheduler, result: Result, memory: Memory, gate: str, most: str) -> Decision:
+    """Act on a result as the gate `health`, `prolog`, `nhc` or `kubernetes`."""
     # scontrol fetches all nodes even to show one, so a node that may be drained asks once for both.
-    nodes = slurm.everyone() if cause_to_drain_for(result, memory) else []
-    node = next((node for node in nodes if node.name == slurm.name), None) or slurm.own()
-    cap.withdraw_claim(slurm, node)
+    nodes = scheduler.everyone() if cause_to_drain_for(result, memory) else []
+    node = next((node for node in nodes if node.name == scheduler.name), None) or scheduler.own()
+    cap.withdraw_claim(scheduler, node)
     if cap.is_ours(node):
         memory = replace(memory, holds=True, damage=memory.damage or (node.reason if is_kept_by_hand(node) else ""))
     elif memory.holds and not node.drained:  # It was resumed by hand.
@@ -114,8 +118,8 @@ def enforce(slurm: Slurm, result: Result, memory: Memory, gate: str, most: str) 
         memory = replace(memory, holds=False)
     cause, memory = cause_to_drain_for(result, memory), noting(result, memory)
     if cause:
-        return _with_a_fault(slurm, node, nodes, cause, memory, gate, most)
-    return _without_a_fault(slurm, node, result, memory, gate)
+        return _with_a_fault(scheduler, node, nodes, cause, memory, gate, most)
+    return _without_a_fault(scheduler, node, result, memory, gate)
 
 
 def alert(result: Result) -> str:

@@ -21,11 +21,11 @@ class Memory:
     fabric_fault: bool = False  # The last check saw a fault outside the node.
 
 
-def read() -> Memory:
+def read(path: str = PATH) -> Memory:
     with suppress(InputError):
-        return records.load(Memory, files.parse_json(files.read_text(PATH, "gate's memory", 4096), PATH), PATH)
+        return records.load(Memory, files.parse_json(files.read_text(path, "gate's memory", 4096), path), path)
     return Memory()
 
 
-def write(memory: Memory) -> None:
-    files.write(PATH, json.dumps(records.dump(memory)), make_folders=True)
+def write(memory: Memory, path: str = PATH) -> None:
+    files.write(path, json.dumps(records.dump(memory)), make_folders=True)

@@ -11,31 +11,10 @@ from ..base.errors import InputError
 from ..base.frozen import frozen
 from ..facts.rdma_users import daemons
 from ..facts.tree import Tree
+from .interface import Node
 
 _CALL_SECONDS = 60
 _REASON_CHARACTERS = 200
-
-
-@frozen
-class Node:
-    """What slurmctld knows of a node."""
-
-    name: str
-    states: frozenset[str]
-    reason: str = ""
-    comment: str = ""
-
-    @property
-    def drained(self) -> bool:
-        return bool(self.states & {"DRAIN", "DRAINED", "DRAINING", "FAIL"})
-
-    @property
-    def out_of_service(self) -> bool:
-        return self.drained or "DOWN" in self.states
-
-    @property
-    def busy(self) -> bool:
-        return bool(self.states & {"ALLOCATED", "MIXED", "COMPLETING", "DRAINING"})
 
 
 @frozen
@@ -79,6 +58,8 @@ def parse(listing: str) -> list[Node]:
 class Slurm:
     """This node's view of the controller. Each call ends by `deadline`, and raises InputError if it fails."""
 
+    verb = "drain"
+
     def __init__(self, deadline: float = float("inf"), name: str | None = None) -> None:
         self.name = name or os.environ.get("SLURMD_NODENAME") or os.uname().nodename.partition(".")[0]
         self.deadline = deadline
@@ -113,3 +94,9 @@ class Slurm:
 
     def drain(self, reason: str) -> None:
         self.update(State="DRAIN", Reason=reason.replace('"', "'")[:_REASON_CHARACTERS])
+
+    def resume(self) -> None:
+        self.update(State="UNDRAIN")
+
+    def set_comment(self, comment: str) -> None:
+        self.update(Comment=comment)

@@ -11,7 +11,8 @@ from ..base.errors import InputError
 from ..facts import rdma_users
 from ..facts.tree import Tree
 from ..schedulers import cap, drain_policy
-from ..schedulers.slurm import Node, Slurm
+from ..schedulers.interface import Node
+from ..schedulers.slurm import Slurm
 
 # These begin the reasons of our drains. Each playbook resumes only its own, and the health check neither.
 MARK, SITE_MARK = "rdmakit upgrade: ", "rdmakit site: "
