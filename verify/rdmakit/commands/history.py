@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 
 from ..base import files
 from ..base.errors import InputError
@@ -32,16 +33,8 @@ def add_options(parser: ArgumentParser) -> None:
         help="this link was repaired: its flaps and errors so far no longer count; may be repeated, or `all`",
     )
     parser.add_argument("--state", metavar="DIR", help=f"the folder of the readings (default {HISTORY_FOLDER})")
-    parser.add_argument("--root", metavar="DIR", help="read a captured tree, such as an unpacked sosreport")
+    parser.add_argument("--root", metavar="PATH", help="read a bundle or a sosreport, as a tarball or a folder")
     parser.add_argument("--format", choices=("text", "json"), default="text")
-
-
-def _tree(arguments: Namespace) -> Tree:
-    if arguments.root is None:
-        return Tree()
-    from .load_case import capture
-
-    return capture(arguments.root)
 
 
 def _refuse_to_write(arguments: Namespace) -> None:
@@ -81,11 +74,16 @@ def _list(tree: Tree, arguments: Namespace) -> int:
 
     if arguments.state is not None and not os.path.isdir(arguments.state):
         raise InputError(f"--state {arguments.state}: there is no such folder")
-    wanted = expectation.Expectation()
-    if tree.exists(expectation.DEFAULT_PATH):
-        wanted = expectation.read(tree.outside(expectation.DEFAULT_PATH))
     seconds = arguments.since or options.duration(_DEFAULT_SINCE)
-    result, ports = listing(tree, wanted, arguments.state, seconds)
+    if tree.is_bundle:
+        from ..node import bundle_case
+
+        result, ports = bundle_case.history(tree, seconds)
+    else:
+        wanted = expectation.Expectation()
+        if tree.exists(expectation.DEFAULT_PATH):
+            wanted = expectation.read(tree.outside(expectation.DEFAULT_PATH))
+        result, ports = listing(tree, wanted, arguments.state, seconds)
     as_json = arguments.format == "json"
     files.write_or_print(None, history.as_json(result, ports, seconds) if as_json else history.as_text(result, ports))
     return EXIT_CODES[result.verdict]
@@ -94,4 +92,12 @@ def _list(tree: Tree, arguments: Namespace) -> int:
 def run(arguments: Namespace) -> int:
     if arguments.state is not None and (not arguments.state or os.path.isfile(arguments.state)):
         raise InputError(f"--state {arguments.state!r} is not a folder")
-    return (_record if arguments.record or arguments.mended else _list)(_tree(arguments), arguments)
+    act = _record if arguments.record or arguments.mended else _list
+    if arguments.root is None:
+        return act(Tree(), arguments)
+    from .load_case import capture, named_as_given
+
+    with closing(capture(arguments.root)) as tree, named_as_given(tree, arguments.root):
+        if tree.is_bundle and (act is _record or arguments.state is not None):
+            raise InputError(f"--root {arguments.root} is a bundle: its own history can be listed, and no more")
+        return act(tree, arguments)

@@ -10,19 +10,10 @@ from contextlib import closing, contextmanager
 from ..base.errors import InputError
 from ..base.frozen import replace
 from ..checks.case import Case
-from ..facts.tree import TOP_FOLDERS, Tree
-from ..knowledge.paths import BUNDLE_MANIFEST
+from ..facts.tree import Tree
 from ..model import expectation
 
 GATHER_SECONDS = 60
-
-
-def is_bundle(tree: Tree) -> bool:
-    return not tree.live and tree.exists(f"/{BUNDLE_MANIFEST}") and not _has_top_folder(tree, "")
-
-
-def _has_top_folder(tree: Tree, folder: str) -> bool:
-    return any(tree.exists(f"{folder}/{name}") for name in TOP_FOLDERS)
 
 
 def capture(root: str) -> Tree:
@@ -36,7 +27,7 @@ def capture(root: str) -> Tree:
     else:
         hint = "a tarball must be a plain file" if os.path.exists(root) else "it does not exist"
         raise InputError(f"--root {root} is not a folder or a tarball: {hint}")
-    if not _has_top_folder(tree, "") and not is_bundle(tree):
+    if not tree.has_top_folder and not tree.is_bundle:
         inside = [name for name in tree.names("/") or () if tree.exists(f"/{name}/sys")]
         tree.close()
         hint = ""
@@ -61,7 +52,7 @@ def tree_of(arguments: Namespace) -> Tree | None:
     if arguments.snapshot is not None:
         return None
     tree = Tree() if arguments.root is None else _capture_of(arguments)
-    return None if is_bundle(tree) else tree
+    return None if tree.is_bundle else tree
 
 
 @contextmanager
@@ -88,7 +79,7 @@ def detailed(case: Case, arguments: Namespace, deadline: float, *, quick: bool =
 
 
 def _captured_case(tree: Tree, deadline: float, wanted: expectation.Expectation | None) -> Case:
-    if is_bundle(tree):
+    if tree.is_bundle:
         from ..node import bundle_case
 
         case = bundle_case.read(tree)

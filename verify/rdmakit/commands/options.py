@@ -42,7 +42,7 @@ def add_output(parser: argparse.ArgumentParser, formats: Sequence[str] = ()) -> 
 
 
 def add_sources(group: argparse._MutuallyExclusiveGroup) -> None:
-    group.add_argument("--root", metavar="DIR", help="read a captured tree, such as an unpacked sosreport")
+    group.add_argument("--root", metavar="PATH", help="read a bundle or a sosreport, as a tarball or a folder")
     group.add_argument("--from", dest="snapshot", metavar="SNAPSHOT", help="read a saved snapshot")
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..base import programs
 from ..base.text import natural
+from ..knowledge.paths import BUNDLE_MANIFEST
 from ..model.facts import Line
 
 READ_SECONDS = 12  # A read of a live node that takes longer has hung.
@@ -45,6 +46,15 @@ class Tree:
         self._files: dict[str, str] = {}
         if not self.live:
             self._complete()
+
+    @property
+    def has_top_folder(self) -> bool:
+        return any(self.exists(f"/{name}") for name in TOP_FOLDERS)
+
+    @property
+    def is_bundle(self) -> bool:
+        """Tell whether this is a support bundle, which holds facts and not a machine's files."""
+        return not self.live and self.exists(f"/{BUNDLE_MANIFEST}") and not self.has_top_folder
 
     def close(self) -> None:
         """Free what was unpacked for this tree. A folder needs nothing."""

@@ -1,0 +1,1 @@
+"""Takes what identifies a node or a site out of a support bundle."""
