@@ -122,6 +122,7 @@ class ActionModule(Action):
         results = [result for node in nodes.values() for result in node.results]
         summary = self._with_stored(results) if self.values["results_dir"] else summarise(nodes, {})
         texts = [as_text(result, ANSIBLE_COLOR) for result in results if len(hosts) <= _MOST_HOSTS_IN_FULL]
-        Display().display("\n".join([*texts, cluster.as_text(summary, ANSIBLE_COLOR)]))
+        report = cluster.as_text(summary, ANSIBLE_COLOR, verbose=Display().verbosity > 0, option="-v")
+        Display().display("\n".join([*texts, report]))
         bad = [host for host in hosts if summary.verdicts[host] != "ready"]
         return {"changed": False, "against": {host: self._against(host, summary) for host in bad}}

@@ -143,7 +143,7 @@ def test_the_victims_of_a_leaf_are_in_neither_list_and_it_keeps_its_symptom():
     summary = summary_of([leaf(mark="m")])
     assert (len(cluster.hosts_of(summary, good=True)), bad(summary)) == (256 - LEAF, ())
     assert "smaller MTU" in summary.result.findings[0].cause
-    assert "<summary>Rail mlx5_1:1, with failures</summary>" in (page := html.as_html(summary))
+    assert "<summary>Rail mlx5_1:1: bad on gpu[" in (page := html.as_html(summary))
     assert "<summary>Rail mlx5_0:1</summary>" in page
     assert cluster.as_junit(summary_of([spine()])).count("<error") == 256
 

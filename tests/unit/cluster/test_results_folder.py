@@ -52,7 +52,7 @@ def test_an_outdated_result_is_no_witness(tmp_path):
 def test_the_text_names_each_port_of_which_the_same_hosts_say_the_same_in_one_block(tmp_path):
     down = tuple(Finding("fail", f"mlx5_{rail}:1", "DOWN", check="port.state") for rail in (1, 2))
     text = run("report", write_cluster(tmp_path, HOSTS, own={"n0": down, "n1": down}))[1]
-    assert "FAIL port.state  mlx5_1:1, mlx5_2:1\n  hosts  n0, n1\n" in text
+    assert "FAIL port.state  n[0-1] mlx5_1:1, mlx5_2:1\n  seen   DOWN\n" in text
 
 
 def test_the_age_of_the_results_is_shown(tmp_path):

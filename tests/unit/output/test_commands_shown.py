@@ -33,13 +33,15 @@ def test_ports_that_are_said_once_keep_each_their_commands_in_order():
 
 def test_hosts_are_grouped_only_if_their_commands_are_the_same():
     found = summary(a=DOWN, b=replace(DOWN, commands=("up b",)), c=DOWN)
-    blocks = [block for block in cluster.as_text(found).split("\n\n") if block.startswith("FAIL")]
-    assert [(block.splitlines()[1].split(None, 1)[1], printed_commands(block)) for block in blocks] == [
-        ("a, c", ["up a", "sync"]),
-        ("b", ["up b"]),
+    assert cluster.as_text(found).partition("set it up\n")[2].splitlines()[:5] == [
+        "  run    on a,c, as root:",
+        "         up a",
+        "         sync",
+        "  run    on b, as root:",
+        "         up b",
     ]
     cases = ElementTree.fromstring(cluster.as_junit(found)).iter("failure")
-    assert [case.text.splitlines()[2:] for case in cases] == [["up a", "sync"], ["up b"], ["up a", "sync"]]
+    assert [case.text.splitlines()[4:] for case in cases] == [["up a", "sync"], ["up b"], ["up a", "sync"]]
 
 
 def test_a_nodes_command_cannot_add_a_line_an_escape_or_an_element():

@@ -46,7 +46,7 @@ def node(host="n1", flaps=(), growth=None, effective=1.5e-254, serial="MT01", ag
 def check(tmp_path):
     def output(form, **changes):
         (tmp_path / "snapshot").write_text(node(**changes))
-        _, out, errors = run("check", "--from", tmp_path / "snapshot", "--format", form)
+        _, out, errors = run("check", "--from", tmp_path / "snapshot", "--format", form, "--verbose")
         assert not errors
         return out
 
@@ -59,7 +59,7 @@ def report(check, tmp_path):
         (tmp_path / "results").mkdir(exist_ok=True)
         for number, changes in enumerate(nodes):
             (tmp_path / f"results/n{number}.check.json").write_text(check("json", host=f"n{number}", **changes))
-        _, out, errors = run("report", tmp_path / "results", "--format", form)
+        _, out, errors = run("report", tmp_path / "results", "--format", form, "--verbose")
         assert not errors
         return out
 
@@ -81,7 +81,7 @@ def test_links_are_ranked_by_flaps_then_damage_then_loss(report):
     lines = report("text").partition("Worst links\n")[2].splitlines()
     assert lines[0] == "  n3 mlx5_0:1  3 flap(s) in the last day; cable MT03"
     assert lines[3] == "  n1 mlx5_0:1  250 physical errors an hour; cable MT01"
-    assert "<td>n4<td>mlx5_0:1<td>bit error rate 2e-09 after FEC<td>MT01" in report("html")
+    assert ">n4</a><td>mlx5_0:1<td>bit error rate 2e-09 after FEC<td>MT01" in report("html")
 
 
 def test_clean_links_leave_no_trace(report, check):

@@ -13,7 +13,7 @@ from ..base.frozen import replace
 from ..base.text import natural
 from ..model.findings import Finding
 from ..model.matrix import BAD_PATH, DAMAGED, FAILED, NOT_RECEIVED, NOT_SENT, PASSED, SYMPTOMS, Attachment
-from . import bad_paths
+from . import bad_paths, names
 from .evidence import FEWEST_ON_A_LEAF, Evidence, standing_out
 from .links import Links, Rail, as_bits, connected, count, members
 
@@ -38,13 +38,18 @@ def _names(evidence: Evidence, ports: Iterable[int]) -> str:
     return _some(map(evidence.links.name, ports))
 
 
+def _all_names(evidence: Evidence, ports: Iterable[int]) -> str:
+    return names.places((evidence.links.host(port), evidence.links.ports[port].name) for port in ports)
+
+
 def _finding(evidence: Evidence, check: str, subject: str, observed: str, ports: Collection[int], mark: str) -> Finding:
     """Every packet has a checksum from end to end, so damaged data is never the network's doing."""
     cause, fix = SYMPTOMS[mark]
-    scope = "node" if check in ("mesh.node", "mesh.port") or mark == DAMAGED else "fabric"
     hosts = tuple(sorted({evidence.links.host(port) for port in ports}))
     found = Finding("fail", subject, observed=observed, cause=cause, fix=fix, check=check, hosts=hosts)
-    return found if scope == "node" else replace(found, scope="fabric")
+    if mark == DAMAGED:
+        return replace(found, effect="damages-data")
+    return found if check in ("mesh.node", "mesh.port") else replace(found, scope="fabric")
 
 
 def _in_the_fabric(
@@ -67,13 +72,13 @@ def _at_a_node(evidence: Evidence, check: str, subject: str, observed: str, port
 
 def _leaf(evidence: Evidence, ports: Collection[int], how: str) -> Finding:
     observed, switches = f"{len(ports)} ports {how}", {evidence.cables.get(port) for port in ports}
-    names = {cable and cable.switch for cable in switches}
-    if len(names) == 1 and (name := names.pop()):
+    named = {cable and cable.switch for cable in switches}
+    if len(named) == 1 and (name := named.pop()):
         where = "The fault is in the switch, or in its uplinks."
         return _in_the_fabric(evidence, "mesh.switch", name, observed, ports, where, "look at the switch")
     where = "So many ports fail alike that the fault is in what they share, most likely a leaf switch."
     return _in_the_fabric(
-        evidence, "mesh.leaf", _names(evidence, ports), observed, ports, where, "look at their switch"
+        evidence, "mesh.leaf", _all_names(evidence, ports), observed, ports, where, "look at their switch"
     )
 
 
@@ -167,7 +172,7 @@ def _cut_off(evidence: Evidence, island: int, *, tied: bool) -> Finding:
     )
     if tied:
         where += " The evidence cannot decide which side is at fault."
-    check, subject = ("mesh.switch", switches[0]) if switches else ("mesh.partition", _names(evidence, ports))
+    check, subject = ("mesh.switch", switches[0]) if switches else ("mesh.partition", _all_names(evidence, ports))
     return _in_the_fabric(evidence, check, subject, observed, ports, where, f"{_BETWEEN_SWITCHES}, and at partitions")
 
 
@@ -183,7 +188,7 @@ def _islands(evidence: Evidence, rail: Rail) -> Iterator[Finding]:
     if alone := [island.bit_length() - 1 for island, size in apart.items() if size == 1]:
         observed = f"{evidence.links.name(alone[0])} and the others each pass with no peer"
         found = _finding(
-            evidence, "mesh.undecided", _names(evidence, alone), observed, alone, evidence.symptom(alone[:1])
+            evidence, "mesh.undecided", _all_names(evidence, alone), observed, alone, evidence.symptom(alone[:1])
         )
         yield replace(found, cause=f"{found.cause} The evidence cannot decide between these ports.")
     groups = {island: size for island, size in apart.items() if size > 1}
@@ -199,7 +204,7 @@ def _islands(evidence: Evidence, rail: Rail) -> Iterator[Finding]:
 
 
 def _flaky(evidence: Evidence, port: int) -> Finding:
-    peers = _some(map(evidence.links.host, members(evidence.failing[port])))
+    peers = names.some_hosts([evidence.links.host(other) for other in members(evidence.failing[port])])
     observed = f"it fails with {peers}, and passes with others"
     return _at_a_node(evidence, "mesh.port", evidence.links.name(port), observed, [port])
 
@@ -233,12 +238,12 @@ def _standing_out(evidence: Evidence, rail: Rail) -> Iterator[Finding]:
 
 
 def _pair(evidence: Evidence, pair: tuple[int, int]) -> Finding:
-    mark, names = evidence.symptom(pair[:1], among=1 << pair[1]), [evidence.links.name(port) for port in pair]
-    found = _finding(evidence, "mesh.pair", " <-> ".join(sorted(names)), "both pass with other peers", pair, mark)
+    mark, ends = evidence.symptom(pair[:1], among=1 << pair[1]), [evidence.links.name(port) for port in pair]
+    found = _finding(evidence, "mesh.pair", " <-> ".join(sorted(ends)), "both pass with other peers", pair, mark)
     if mark in (FAILED, NOT_SENT, NOT_RECEIVED):
         found = replace(found, fix="look at the route between them, and at the firewalls of both")
     if mark in (NOT_SENT, NOT_RECEIVED):
-        sender, receiver = names if mark == NOT_SENT else names[::-1]
+        sender, receiver = ends if mark == NOT_SENT else ends[::-1]
         cause = f"Nothing from {sender} reaches {receiver}; the other way works."
         return replace(found, check="mesh.direction", subject=f"{sender} -> {receiver}", cause=cause)
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import filterfalse
 
 from ..base.frozen import frozen, replace
@@ -51,6 +51,7 @@ class Summary:
     failed_peers: dict[str, set[str]]  # In this run or an earlier one.
     not_tested: dict[str, list[str]]  # Each with the hosts of which it is true, or none if it is true of all.
     times: tuple[str, ...]  # When the results were taken, the oldest first. The outdated ones are among them.
+    cables: Mapping[str, Attachment]  # By the port's GUID, and by its host and name.
 
 
 def no_result(kind: str, host: str, why: str) -> Result:
@@ -74,11 +75,17 @@ def about_itself(mesh: Result) -> list[Finding]:
 
 
 def _weighty(result: Result, findings: Collection[Finding]) -> list[Finding]:
+    """A warning that fails a strict check is still no reason to drain the node."""
     return [
-        replace(finding, status="fail") if result.strict and finding.status == "warn" else finding
+        replace(finding, status="fail", effect="spares-jobs") if result.strict and finding.status == "warn" else finding
         for finding in findings
         if finding.status in ("fail", "warn") or (finding.status == "unknown" and not finding.advisory)
     ]
+
+
+def _explains_traffic(found: Finding) -> bool:
+    """Old firmware, say, is no reason for traffic to fail, and must not hide that it does."""
+    return found.status == "fail" and found.effect != "spares-jobs"
 
 
 def _own(node: NodeResults) -> list[Finding]:
@@ -87,7 +94,7 @@ def _own(node: NodeResults) -> list[Finding]:
     found = _weighty(check, check.findings) if check else []
     if mesh is None:
         return found
-    explained = any(finding.status == "fail" for finding in found)
+    explained = any(map(_explains_traffic, found))
     said = {(finding.check, finding.subject, finding.status) for finding in found}
     checked_since = check is not None and seconds_of(check.time) > seconds_of(mesh.time)
     for finding in _weighty(mesh, about_itself(mesh)):
@@ -100,11 +107,16 @@ def _own(node: NodeResults) -> list[Finding]:
     return found
 
 
+def cable_of(host: str, port: str, view: View | None, cables: Mapping[str, Attachment]) -> Attachment | None:
+    """`cables` are by GUID and by name."""
+    guids = [one.guid for one in (view.ports if view else ()) if one.name == port and one.guid]
+    names = (f"{name} {port}" for name in (host, host.partition(".")[0]))
+    return next((cables[key] for key in (*guids, *names) if key in cables), None)
+
+
 def _with_cable(host: str, found: Finding, view: View | None, cables: Mapping[str, Attachment]) -> Finding:
-    """Add the switch and its port to a node's finding about one of its ports. `cables` are by GUID and by name."""
-    guids = [port.guid for port in (view.ports if view else ()) if port.name == found.subject and port.guid]
-    names = (f"{name} {found.subject}" for name in (host, host.partition(".")[0]))
-    cable = next((cables[key] for key in (*guids, *names) if key in cables), None)
+    """Add the switch and its port to a node's finding about one of its ports."""
+    cable = cable_of(host, found.subject, view, cables)
     return (
         replace(found, observed=f"{found.observed}; it is cabled to {cable.switch} port {cable.port}")
         if cable
@@ -160,9 +172,8 @@ def _grouped(findings: list[tuple[str, Finding]]) -> Iterator[Finding]:
     groups: dict[tuple[object, ...], list[tuple[str, Finding]]] = defaultdict(list)
     for host, found in findings:
         said = (found.status, found.check, found.subject, found.observed, found.cause, found.fix)
-        groups[(*said, found.scope, found.workload, found.repair_tag, found.commands, found.until_reboot)].append(
-            (host, found)
-        )
+        weight = (found.scope, found.effect, found.workload, found.blocked_by)
+        groups[(*said, *weight, found.repair_tag, found.commands, found.until_reboot)].append((host, found))
     for group in groups.values():
         yield replace(group[0][1], hosts=tuple(dict.fromkeys(host for host, _ in group)))
 
@@ -186,12 +197,24 @@ def _settled(node: NodeResults) -> NodeResults:
     return replace(node, check=replace(check, findings=tuple(filterfalse(is_settled, check.findings))))
 
 
-def _located(suspects: list[Finding], nodes: Mapping[str, NodeResults], sick: set[str]) -> Iterator[Finding]:
+def _located(
+    suspects: list[Finding], nodes: Mapping[str, NodeResults], own: list[tuple[str, Finding]]
+) -> Iterator[Finding]:
     """A host without a current view stays unknown. A node's own finding is the better cause for what fails at it."""
+    stopped = {host for host, found in own if _explains_traffic(found)}
+    damaging = {host for host, found in own if found.effect == "damages-data"}
     for found in suspects:
+        explained = damaging if found.effect == "damages-data" else stopped
         hosts = tuple(host for host in found.hosts if host in nodes and nodes[host].mesh)
-        if hosts and (found.scope != "node" or not sick.issuperset(hosts)):
+        if hosts and (found.scope != "node" or not explained.issuperset(hosts)):
             yield replace(found, hosts=hosts)
+
+
+def _by_host(findings: Iterable[tuple[str, Finding]]) -> dict[str, list[Finding]]:
+    grouped: dict[str, list[Finding]] = {}
+    for host, found in findings:
+        grouped.setdefault(host, []).append(found)
+    return grouped
 
 
 def _counts(found: Finding, strict: bool) -> bool:
@@ -227,8 +250,8 @@ def summarise(
     meshes = {host: node.mesh for host, node in results.items() if node.mesh}
     matrix = pairs.reconciled(meshes, {host for host, kind in outdated if kind == "mesh"})
     links = Links(matrix)
-    suspects = list(_located([*locate(links, cables), *speed.against_the_median(views)], nodes, sick))
-    hit = {host for found in filter(blames_nobody, suspects) for host in found.hosts}
+    suspects = list(_located([*locate(links, cables), *speed.against_the_median(views)], nodes, own))
+    hit = _by_host((host, found) for found in filter(blames_nobody, suspects) for host in found.hosts)
     located = [replace(found, hosts=()) if blames_nobody(found) else found for found in suspects]
     located += [found for scan in scans if (scan.host, scan.kind) not in old_scans for found in _of_scan(scan, nodes)]
     bad = sick.union(*(found.hosts for found in located if found.status == "fail"))
@@ -239,8 +262,9 @@ def summarise(
         if why or (host not in hit and host in views and (why := _doubt_about_traffic(host, views))):
             doubts.append((host, Finding("unknown", "nodes", observed=why, check="mesh.result")))
         elif host in hit:
-            doubts.append((host, _BEHIND_A_FAULT))
-    findings = [*_grouped(own), *located, *_grouped(doubts), *drift.findings(profiles)]
+            roots = tuple((found.check, found.subject) for found in hit[host])
+            doubts.append((host, replace(_BEHIND_A_FAULT, blocked_by=roots)))
+    findings = [*_grouped(own), *located, *_grouped(doubts), *drift.findings(profiles, _by_host(own))]
     if strict:
         bad.update(host for finding in findings if finding.status == "warn" for host in finding.hosts)
     doubtful = {host for finding in findings if finding.status == "unknown" for host in finding.hosts}
@@ -261,4 +285,5 @@ def summarise(
     result = Result("report", "cluster", level, "snapshot", tuple(findings), tuple(gaps), strict)
     times = sorted({one.time for one in given if not is_no_result(one)}, key=seconds_of)
     blamed = {host for found in findings if found.scope == "node" and _counts(found, strict) for host in found.hosts}
-    return Summary(result, verdicts, nodes, views, links, blamed, pairs.failed_peers(matrix), gaps, tuple(times))
+    failed_peers = pairs.failed_peers(matrix)
+    return Summary(result, verdicts, nodes, views, links, blamed, failed_peers, gaps, tuple(times), by_guid_or_name)

@@ -18,7 +18,7 @@ def add_verbose(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--verbose",
         action="store_true",
-        help="in the text format, print every finding in full, and the worst links, after what to do",
+        help="in the text format, print every finding in full, the worst links and all that was not tested",
     )
 
 

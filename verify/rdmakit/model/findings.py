@@ -44,14 +44,14 @@ class Finding:
     scope: Literal["node", "fabric"] = "node"  # `fabric` is a fault outside the node.
     blocked_by: tuple[tuple[str, str], ...] = ()  # The root causes, each with `check` and `subject`.
     hosts: tuple[str, ...] = ()  # In a cluster, the nodes to blame.
-    workload: str = ""  # `user NAME` or `unit NAME`, if it was seen as one.
+    workload: str = ""  # `user NAME`, `unit NAME` or `process PID`, if it was seen as one.
     advisory: bool = False  # The verdict does not wait for this one if it is `unknown`.
     commands: tuple[str, ...] = ()  # Shell lines that mend it. They run as they stand, as root on its node.
     needs_peer: bool = False  # It is `unknown` only because a port cannot send to itself, so a mesh can settle it.
     until_reboot: bool = False  # What `commands` do is lost at the next boot.
+    effect: Effect = "stops-jobs"  # What it means for jobs. In JSON, only a `fail` has it.
 
     # The rest steers checks/engine.py, the gates and the repairs, and is not reported.
-    effect: Effect = "stops-jobs"  # What it means for jobs, if it is not `pass`.
     files: tuple[str, ...] = ()  # The files that are at fault.
     parts: tuple[str, ...] = ()  # The parts of the stack, as knowledge/distros/ names them, to install again.
     sure: bool = True  # The damage itself was seen. Else it was inferred, and an inquiry may take the advice back.

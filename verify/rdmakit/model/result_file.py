@@ -9,7 +9,7 @@ from .. import __version__
 from ..base import files, records
 from ..base.errors import InputError
 from . import matrix
-from .findings import Finding, Result, Status
+from .findings import Effect, Finding, Result, Status
 
 SCHEMA = 1
 LEVELS = ("passive", "quick", "full")
@@ -28,6 +28,7 @@ def finding_fields(finding: Finding) -> dict[str, object]:
         "commands": list(finding.commands),
         "needs_peer": finding.needs_peer,
         "until_reboot": finding.until_reboot,
+        "effect": finding.effect if finding.status == "fail" else "",
     }
 
 
@@ -128,6 +129,7 @@ def _require_sound(result: Result) -> None:
     ]
     for found in result.findings:
         choices += [("status", found.status, get_args(Status)), ("scope", found.scope, ("node", "fabric"))]
+        choices.append(("effect", found.effect, get_args(Effect)))
         choices += [(name, getattr(found, name), (True, False)) for name in ("advisory", "needs_peer", "until_reboot")]
     for name, value, allowed in choices:
         if value not in allowed:

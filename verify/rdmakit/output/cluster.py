@@ -4,32 +4,36 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import groupby
 
 from ..base import hostlist, records
-from ..base.frozen import replace
 from ..base.text import printable
 from ..cluster import ages, worst_links
+from ..cluster.faults import Fault, faults_of, to_drain
+from ..cluster.names import some_hosts
 from ..cluster.summary import Summary
 from ..model.findings import Finding
 from ..model.result_file import as_document, seconds_of
+from . import drain_line, fault_text
+from .fault_text import HEADINGS, WIDTH, wrapped
 from .junit import TestCase, as_xml, to_run
-from .text import VERDICT_WORDS, command_lines, labelled, paint, some_names
+from .text import VERDICT_WORDS, paint
 
+_SCREEN = 40  # Lines.
 _MOST_TO_TYPE = 32
 _GOOD_PARTNERS = 2
 
 
-def when_taken(summary: Summary) -> str:
+def when_taken(summary: Summary, *, dates: bool = True) -> str:
     """Return the times of the oldest and the newest result, and the age of the oldest."""
     if not summary.times:
         return "no results"
     oldest, newest = summary.times[0], summary.times[-1]
     age = seconds_of(summary.result.time) - seconds_of(oldest)
     span = oldest if oldest == newest else f"{oldest} to {newest}"
-    if age < 0:
-        return printable(f"results from {span}, ahead of this clock")
-    return printable(f"results from {span}, up to {ages.in_words(age)} old")
+    how_old = "ahead of this clock" if age < 0 else f"up to {ages.in_words(age)} old"
+    return printable(f"results from {span}, {how_old}" if dates else f"results {how_old}")
 
 
 def headline(summary: Summary) -> str:
@@ -37,24 +41,17 @@ def headline(summary: Summary) -> str:
     return f"{counts['ready']} ready, {counts['not-ready']} not ready, {counts['unknown']} unknown"
 
 
-def notes(summary: Summary) -> list[str]:
-    """Return the sentences that go with the verdict: what to run again, and what was not tested."""
-    lines = []
-    if failing := [host for host in summary.verdicts if host in summary.failed_peers]:
-        which = ",".join(failing) if len(failing) <= _MOST_TO_TYPE else f"the {len(failing)} hosts of those pairs"
-        lines.append(f"A failed pair stays failed until it passes. Verify these together: {which}")
-    for words, hosts in summary.not_tested.items():
-        lines.append(f"Not tested: {words} (on {some_names(hosts)})." if hosts else f"Not tested: {words}.")
-    return lines
+def to_run_again(summary: Summary) -> list[str]:
+    """Return the sentence on failed pairs, if there are any. A few hosts are listed as Ansible's --limit takes them."""
+    failing = [host for host in summary.verdicts if host in summary.failed_peers]
+    which = ",".join(failing) if len(failing) <= _MOST_TO_TYPE else some_hosts(failing)
+    return [f"A failed pair stays failed until it passes. Verify these together: {which}"] if failing else []
 
 
-def _blocks(summary: Summary) -> list[Finding]:
-    """Return the faults, with one entry where the same hosts say the same of several subjects."""
-    subjects: dict[Finding, list[str]] = defaultdict(list)
-    for found in summary.result.findings:
-        if found.status != "pass":
-            subjects[replace(found, subject="")].append(found.subject)
-    return [replace(found, subject=", ".join(names)) for found, names in subjects.items()]
+def gaps(summary: Summary) -> list[str]:
+    """Return what was not tested. What is true of all hosts comes first, and of that the broadest, which is short."""
+    ordered = sorted(summary.not_tested.items(), key=lambda gap: (bool(gap[1]), len(gap[0])))
+    return [f"{words} (on {some_hosts(hosts)})" if hosts else words for words, hosts in ordered]
 
 
 def worst_links_title(shown: int, all_links: int) -> str:
@@ -65,29 +62,67 @@ def _worst_links(summary: Summary) -> list[str]:
     ranked = worst_links.ranked(summary.nodes)
     rows = [(printable(f"{host} {link.port}"), link) for host, link in ranked[: worst_links.MOST_SHOWN]]
     width = max((len(name) for name, _ in rows), default=0)
-    lines = ["", worst_links_title(len(rows), len(ranked))] if rows else []
+    lines = [worst_links_title(len(rows), len(ranked))] if rows else []
     for name, link in rows:
         serial = f"; cable {link.serial}" if link.serial else ""
         lines.append(f"  {name:<{width}}  {printable(worst_links.in_words(link) + serial)}")
     return lines
 
 
-def as_text(summary: Summary, colour: bool = False) -> str:
-    verdict = summary.result.verdict
-    lines = [f"Cluster: {paint(VERDICT_WORDS[verdict], verdict, colour)}  ({headline(summary)})  {when_taken(summary)}"]
-    for found in _blocks(summary):
-        title = printable(f"{found.check}  {found.subject}")
-        lines += ["", f"{paint(found.status.upper(), found.status, colour)} {title}"]
-        parts = (
-            ("hosts", some_names(list(found.hosts))),
-            ("seen", found.observed),
-            ("cause", found.cause),
-            ("fix", found.fix),
-        )
-        lines += [labelled(label, text, wrap=label != "fix") for label, text in parts if text]
-        lines += command_lines(found)
-    lines += [*_worst_links(summary), "", *map(printable, notes(summary))]
-    return "\n".join(lines) + "\n"
+def _sections(
+    summary: Summary, faults: list[Fault], form: Callable[[Fault, Summary, bool], list[str]], colour: bool
+) -> list[str]:
+    lines = []
+    for kind, alike in groupby(faults, key=lambda fault: fault.kind):
+        lines.append(f"== {HEADINGS[kind]} ==")
+        if kind == "broken":
+            hosts = to_drain(faults)
+            lines += [line for words in drain_line.cautions(hosts, len(summary.nodes)) for line in wrapped(words)]
+            lines += filter(None, [drain_line.command(hosts)])
+        lines += [line for fault in alike for line in form(fault, summary, colour)]
+    return lines
+
+
+def _first_line(summary: Summary, colour: bool, *, dates: bool) -> str:
+    verdict = paint(VERDICT_WORDS[summary.result.verdict], summary.result.verdict, colour)
+    return f"Cluster: {verdict}  ({headline(summary)})  {when_taken(summary, dates=dates)}"
+
+
+def _gaps_in_one_line(summary: Summary) -> list[str]:
+    every = gaps(summary)
+
+    def line(shown: int) -> str:
+        more = f"; and {len(every) - shown} more" if shown < len(every) else ""
+        return f"Not tested: {'; '.join(every[:shown])}{more}."
+
+    shown = 1
+    while shown < len(every) and len(line(shown + 1)) <= WIDTH:
+        shown += 1
+    return wrapped(line(shown)) if every else []
+
+
+def as_text(summary: Summary, colour: bool = False, *, verbose: bool = False, option: str = "--verbose") -> str:
+    """Say as much of each fault as fits a screen, but never less than where it is. `option` asks for `verbose`."""
+    faults, links = faults_of(summary), _worst_links(summary)
+    again = [line for words in to_run_again(summary) for line in wrapped(words)]
+    lines = [
+        _first_line(summary, colour, dates=True),
+        "",
+        *_sections(summary, faults, fault_text.in_full if verbose else fault_text.roomy, colour),
+        *([*links, ""] if links else []),
+        *again,
+        *(line for gap in gaps(summary) for line in wrapped(f"Not tested: {gap}.")),
+    ]
+    if not verbose and len(lines) > _SCREEN:
+        rest = ", the worst links" if links else ""
+        lines = [
+            _first_line(summary, colour, dates=False),
+            *_sections(summary, faults, fault_text.tight, colour),
+            *again,
+            *_gaps_in_one_line(summary),
+            f"{option} gives the full report: what was seen{rest}, and what follows from these faults.",
+        ]
+    return "\n".join(lines).rstrip("\n") + "\n"
 
 
 def _node(summary: Summary, host: str) -> dict[str, object]:
@@ -109,24 +144,34 @@ def as_json(summary: Summary) -> str:
     return json.dumps(document, indent=1) + "\n"
 
 
+def _junit_lines(findings: Iterable[Finding]) -> tuple[str, ...]:
+    return tuple(
+        line
+        for found in findings
+        for line in (f"{found.check} {found.subject}: {found.observed}", found.cause, found.fix, *to_run(found))
+        if line
+    )
+
+
 def as_junit(summary: Summary) -> str:
-    """Each node is one test case."""
-    cases = []
+    """Each node is one test case, and so is each finding that names no node, such as a spine switch's."""
+    of_host, cases = defaultdict(list), []
+    open_findings = [found for found in summary.result.findings if found.status != "pass"]
+    for found in open_findings:
+        for host in found.hosts:
+            of_host[host].append(found)
     for host, verdict in summary.verdicts.items():
-        case = TestCase("rdmakit", host)
-        if verdict != "ready":
-            reasons = [found for found in summary.result.findings if found.status != "pass" and host in found.hosts]
-            lines = tuple(
-                line
-                for found in reasons
-                for line in (f"{found.check} {found.subject}: {found.observed}", *to_run(found))
-            )
-            outcome = "error" if verdict == "unknown" else "failure"
-            case = TestCase("rdmakit", host, outcome, reasons[0].cause or reasons[0].observed, lines)
-        cases.append(case)
+        outcome, own = {"ready": "", "not-ready": "failure", "unknown": "error"}[verdict], of_host[host]
+        message = (own[0].cause or own[0].observed) if own else ""
+        cases.append(TestCase("rdmakit", host, outcome, message, _junit_lines(own)))
     if not cases:
         why = "; ".join(found.observed for found in summary.result.findings)
-        cases.append(TestCase("rdmakit", "cluster", "error", why))
+        return as_xml([TestCase("rdmakit", "cluster", "error", why)])
+    outcomes = {"fail": "failure", "unknown": "error", "warn": "failure" if summary.result.strict else ""}
+    for found in open_findings:
+        if not found.hosts:
+            name, message = f"{found.check} {found.subject}", found.cause or found.observed
+            cases.append(TestCase("rdmakit.fabric", name, outcomes[found.status], message, _junit_lines([found])))
     return as_xml(cases)
 
 

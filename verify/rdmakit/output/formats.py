@@ -87,7 +87,7 @@ def _cluster_text(summary: Summary, output: str | None) -> str:
 def _verbose_cluster_text(summary: Summary, output: str | None) -> str:
     from . import cluster
 
-    return cluster.as_text(summary, not output and text.wants_colour())
+    return cluster.as_text(summary, not output and text.wants_colour(), verbose=True)
 
 
 def _cluster_json(summary: Summary, output: str | None) -> str:

@@ -20,7 +20,7 @@ class TestCase:
     name: str
     outcome: str = ""
     message: str = ""
-    lines: tuple[str, ...] = ()
+    lines: tuple[str, ...] = ()  # Those of a pass are its warnings.
 
 
 def as_xml(cases: Sequence[TestCase]) -> str:
@@ -40,6 +40,8 @@ def as_xml(cases: Sequence[TestCase]) -> str:
         if case.outcome:
             problem = ElementTree.SubElement(element, case.outcome, message=printable(case.message))
             problem.text = "\n".join(map(printable, case.lines))
+        elif case.lines:
+            ElementTree.SubElement(element, "system-out").text = "\n".join(map(printable, case.lines))
     return ElementTree.tostring(root).decode() + "\n"
 
 
@@ -58,6 +60,8 @@ def _case(result: Result, found: Finding) -> TestCase:
     blocked = ", ".join(f"blocked by {check} {subject}" for check, subject in found.blocked_by)
     name = " ".join(filter(None, (found.check, found.subject, found.workload)))
     lines = tuple(filter(None, (found.observed, found.fix, *to_run(found))))
+    if not outcome:
+        lines = (f"warn: {found.cause or found.observed}", *lines) if found.status == "warn" else ()
     return TestCase(f"rdmakit.{result.host}", name, outcome, found.cause or found.observed or blocked, lines)
 
 
