@@ -50,6 +50,7 @@ class Finding:
     needs_peer: bool = False  # It is `unknown` only because a port cannot send to itself, so a mesh can settle it.
     until_reboot: bool = False  # What `commands` do is lost at the next boot.
     effect: Effect = "stops-jobs"  # What it means for jobs. In JSON, only a `fail` has it.
+    look: tuple[str, ...] = ()  # Shell lines that tell more about it, and change nothing. They run as `commands` do.
 
     # The rest steers checks/engine.py, the gates and the repairs, and is not reported.
     files: tuple[str, ...] = ()  # The files that are at fault.

@@ -26,6 +26,7 @@ def finding_fields(finding: Finding) -> dict[str, object]:
         "workload": finding.workload,
         "advisory": finding.advisory,
         "commands": list(finding.commands),
+        "look": list(finding.look),
         "needs_peer": finding.needs_peer,
         "until_reboot": finding.until_reboot,
         "effect": finding.effect if finding.status == "fail" else "",
@@ -89,6 +90,7 @@ def from_document(document: dict[str, Any]) -> Result:
                 "blocked_by": tuple((root["check"], root["subject"]) for root in found.get("blocked_by", ())),
                 "hosts": tuple(found.get("hosts", ())),
                 "commands": _lines(found.get("commands", [])),
+                "look": _lines(found.get("look", [])),
             }
         )
         for found in document["findings"]
@@ -105,7 +107,8 @@ def _has_texts(result: Result) -> bool:
     texts = [result.host, result.time, result.verbs, *result.not_tested]
     for found in result.findings:
         texts += [found.check, found.subject, found.observed, found.cause, found.fix, found.repair_tag, found.workload]
-        texts += [*found.hosts, *found.commands, *(word for root in found.blocked_by for word in root)]
+        texts += [*found.hosts, *found.commands, *found.look]
+        texts += [word for root in found.blocked_by for word in root]
     return all(isinstance(text, str) for text in texts)
 
 
