@@ -20,6 +20,7 @@ _DEFAULT_SINCE = "7d"
 
 
 def add_options(parser: ArgumentParser) -> None:
+    parser.epilog = "Exit codes: 0 recorded or no bad link, 1 a bad link, 2 bad usage or input, 3 could not tell."
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--record", action="store_true", help="add one reading; a timer does this each minute")
     action.add_argument(
