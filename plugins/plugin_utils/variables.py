@@ -9,13 +9,15 @@ import difflib
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.yaml import yaml_load
+from ansible.module_utils.errors import UnsupportedError
 
 from ...verify.rdmakit.base.errors import InputError, suggestion
 from ...verify.rdmakit.mesh.schedule import MOST_PATHS
@@ -35,12 +37,22 @@ _RANGES = {
     "bandwidth_min_share": (0, 1),
 }
 # These name a command, a file or a URL on the controller.
-_ON_THE_CONTROLLER = (
+ON_THE_CONTROLLER = (
     *("doca_key", "source_tarball", "source_sha256", "source_cache", "results_dir", "upgrade_dir", "upgrade_reimage"),
 )
-_GROUPS = ("rdmakit_nodes", "rdmakit_subnet_managers")
+NODES, MANAGERS = _GROUPS = ("rdmakit_nodes", "rdmakit_subnet_managers")
+# The variables that one rule judges together, so that leaving one out can make another wrong.
+TIED = (
+    (
+        *("stack", "doca_url", "doca_key", "doca_packages", "doca_firmware_updater", "extra_packages"),
+        *("source_tarball", "source_sha256"),
+    ),
+    ("gates", "gated_units"),
+    ("upgrade_drain", "upgrade_resume"),
+)
 
 
+@cache
 def options() -> dict[str, dict[str, Any]]:
     """Return the spec of every public variable, by its name."""
     found: dict[str, dict[str, Any]] = {}
@@ -49,12 +61,25 @@ def options() -> dict[str, dict[str, Any]]:
     return found
 
 
-def _check_names(names: list[str], known: Mapping[str, object]) -> None:
+@cache
+def _is_misspelt(name: str) -> bool:
+    if name in options() or name.startswith("_"):
+        return False
+    return name.lower().startswith(PREFIX) or bool(difflib.get_close_matches(name.lower(), options(), cutoff=0.92))
+
+
+def misspelt_variables(names: Iterable[str]) -> Iterator[str]:
+    """Yield a complaint for each name that is meant for rdmakit, and is none of its variables."""
     for name in names:
-        if name in known or name.startswith("_"):
-            continue
-        if name.lower().startswith(PREFIX) or difflib.get_close_matches(name.lower(), known, cutoff=0.92):
-            raise InputError(f"{name} is not a variable of rdmakit: {suggestion(name, known)}")
+        if _is_misspelt(str(name)):
+            yield f"{name} is not a variable of rdmakit: {suggestion(name, options())}"
+
+
+def misspelt_groups(groups: Iterable[str]) -> Iterator[str]:
+    """Yield a complaint for each group whose name is nearly one of ours."""
+    for group in groups:
+        if group not in _GROUPS and difflib.get_close_matches(group, _GROUPS, cutoff=0.9):
+            yield f"the inventory has a group {group}: {suggestion(group, _GROUPS)}"
 
 
 def _check_shape(name: str, value: object, spec: Mapping[str, Any]) -> None:
@@ -65,6 +90,11 @@ def _check_shape(name: str, value: object, spec: Mapping[str, Any]) -> None:
     items: list[object] = value if isinstance(value, list) else []
     for index, item in enumerate(items):
         _check_shape(f"{name}[{index}]", item, {"type": spec["elements"], "default": ""})
+
+
+def _in_words(error: Any) -> str:
+    """Ansible's message for an unknown key begins with the key, and does not say what is wrong with it."""
+    return f"unknown key {error.msg}" if isinstance(error, UnsupportedError) else str(error.msg)
 
 
 def _controller_file(name: str, given: str, inventory_folder: str) -> str:
@@ -112,7 +142,7 @@ def _check_no_fact_decides(task_vars: Mapping[str, Any], templar: Any, known: Ma
             raise InputError(f"{name} is among this host's facts, which a node can make up. It is the inventory's.")
     told = {"ansible_facts", *facts, *(f"ansible_{name}" for name in facts)}
     ours = {name: value for name, value in task_vars.items() if name not in told}
-    for name in (PREFIX + name for name in _ON_THE_CONTROLLER if facts and PREFIX + name in task_vars):
+    for name in (PREFIX + name for name in ON_THE_CONTROLLER if facts and PREFIX + name in task_vars):
         value = templar.template(task_vars[name])
         try:
             is_the_same = templar.copy_with_new_env(available_variables=ours).template(task_vars[name]) == value
@@ -122,34 +152,45 @@ def _check_no_fact_decides(task_vars: Mapping[str, Any], templar: Any, known: Ma
             raise InputError(f"{name} is used on the controller, so it must not depend on facts that a node reports.")
 
 
+def as_plain(value: object) -> Any:
+    """Return a value without Ansible's own types, and with a day that YAML has parsed as text again."""
+    return json.loads(json.dumps(value, default=str))
+
+
 def read(task_vars: Mapping[str, Any], templar: Any) -> dict[str, Any]:
     """Return every variable's value, without the prefix, or raise an error that names the wrong one."""
     known = options()
-    _check_names(list(task_vars), known)
+    for problem in (*misspelt_variables(task_vars), *misspelt_groups(task_vars["groups"])):
+        raise InputError(problem)
     _check_limit(task_vars.get("ansible_limit"))
     _check_no_fact_decides(task_vars, templar, known)
-    for group in task_vars["groups"]:
-        if group not in _GROUPS and difflib.get_close_matches(group, _GROUPS, cutoff=0.9):
-            raise InputError(f"the inventory has a group {group}: {suggestion(group, _GROUPS)}")
-    # The trip through JSON drops Ansible's own types, and makes a day that YAML has parsed into text again.
-    given = json.loads(
-        json.dumps({name: templar.template(task_vars[name]) for name in known if name in task_vars}, default=str)
-    )
+    given = as_plain({name: templar.template(task_vars[name]) for name in known if name in task_vars})
+    return validated(given, *place_of(task_vars))
+
+
+def place_of(task_vars: Mapping[str, Any]) -> tuple[int | None, str]:
+    """Return a host's position among the subnet managers, if it is one, and the folder of its inventory."""
+    managers, host = list(task_vars["groups"].get(MANAGERS, ())), task_vars["inventory_hostname"]
+    return managers.index(host) if host in managers else None, task_vars.get("inventory_dir") or "."
+
+
+def validated(given: Mapping[str, Any], manager_rank: int | None, inventory_folder: str) -> dict[str, Any]:
+    """Return the same as `read`, from the variables that a host is given, once they are templated."""
+    known = options()
     for name, value in given.items():
         _check_shape(name, value, known[name])
     result = ArgumentSpecValidator(known).validate({name: value for name, value in given.items() if value is not None})
     if result.error_messages:
-        raise InputError("; ".join(result.error_messages))
+        raise InputError("; ".join(map(_in_words, result.errors.errors)))
     values = {name.removeprefix(PREFIX): value for name, value in result.validated_parameters.items()}
-    managers = list(task_vars["groups"].get("rdmakit_subnet_managers", ()))
-    values["manages_subnet"] = task_vars["inventory_hostname"] in managers
-    if values["manages_subnet"] and values["sm_priority"] is None:
-        values["sm_priority"] = max(1, 14 - managers.index(task_vars["inventory_hostname"]))
+    values["manages_subnet"] = manager_rank is not None
+    if manager_rank is not None and values["sm_priority"] is None:
+        values["sm_priority"] = max(1, 14 - manager_rank)
     values["doca_key_digest"] = ""
     settings.parse(node_settings(values))
     for name, stack in (("doca_key", "doca"), ("source_tarball", "source")):
         if values["stack"] == stack and not (stack == "source" and "://" in values[name]):
-            values[name] = _controller_file(name, values[name], task_vars.get("inventory_dir") or ".")
+            values[name] = _controller_file(name, values[name], inventory_folder)
     if values["stack"] == "doca":
         values["doca_key_digest"] = hashlib.sha256(Path(values["doca_key"]).read_bytes()).hexdigest()[:8]
     _check_upgrade(values)
