@@ -1,13 +1,12 @@
 """Writes the reference pages, and each role's README and defaults. A unit test fails when they are stale."""
 
-import inspect
 import json
-import re
 import textwrap
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+import schemas
 import yaml
 
 from rdmakit.base.frozen import is_record
@@ -60,10 +59,10 @@ def _specs() -> dict[str, dict[str, Any]]:
 
 def _meaning(option: dict[str, Any]) -> list[str]:
     """Return a variable's description, and then that of each key of its entries."""
-    words = option["description"]
+    words, *more = [option["description"]] if isinstance(option["description"], str) else option["description"]
     if "choices" in option:
         words += f" Choices: {', '.join(f'`{choice}`' for choice in option['choices'])}."
-    parts = [words]
+    parts = [words, *more]
     for key, inner in option.get("options", {}).items():
         if inner.get("required"):
             parts.append(f"`{key}` (required): {inner['description']}")
@@ -171,7 +170,7 @@ def _record(kind: Any, shown: set[Any]) -> Iterator[str]:
     """Yield the table of a record, and then those of the records in it. A field's comment is its meaning."""
     shown.add(kind)
     nested: list[Any] = []
-    comments = dict(re.findall(r"(?m)^    (\w+): .*  # (.*)$", inspect.getsource(kind)))
+    comments = schemas.meanings(kind)
     written: Collection[str] = finding_fields(Finding("pass", "")) if kind is Finding else get_type_hints(kind)
     yield from (
         "",
@@ -204,6 +203,8 @@ def pages() -> dict[Path, str]:
         ROOT / "docs/checks.md": _checks(),
         ROOT / "docs/formats.md": _formats(),
     }
+    for name, schema in schemas.all_schemas().items():
+        found[ROOT / f"docs/schemas/{name}.schema.json"] = json.dumps(schema, indent=2) + "\n"
     for role, spec in _specs().items():
         found[ROOT / f"roles/{role}/README.md"] = _readme(role, spec)
         if spec["options"]:
