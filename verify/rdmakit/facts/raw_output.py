@@ -126,19 +126,24 @@ def of_commands(queues: Sequence[Sequence[Command]], deadline: float) -> list[Ou
     return [output for name, queue in zip(jobs, queues) for output in _named(queue, results.get(name, unheard))]
 
 
-def _bounded(read: Callable[[], Iterable[str]]) -> Iterator[str]:
-    """Yield a reader's texts until they are too many. Of one long text, such as a log, the end is kept."""
+def _bounded(read: Callable[[], Iterable[str]]) -> Iterator[str | None]:
+    """Yield a reader's texts until they are too many, or None if it lacks the right. Of a long log, the end is kept."""
     size = 0
-    for text in read():
-        yield text[-COMMAND_BYTES:]
-        size += len(text)
-        if size > COMMAND_BYTES:
-            return
+    try:
+        for text in read():
+            yield text[-COMMAND_BYTES:]
+            size += len(text)
+            if size > COMMAND_BYTES:
+                return
+    except PermissionError:
+        yield None
 
 
-def _of_reading(what: str, file: str, result: JobResult[str]) -> Output:
-    text = "".join(result.items)
+def _of_reading(what: str, file: str, result: JobResult[str | None]) -> Output:
+    text = "".join(filter(None, result.items))
     entry = Entry(what, file if text else "", "too-long" if len(text) >= COMMAND_BYTES else "done")
+    if None in result.items:
+        return replace(entry, ending="needs-root"), text
     if result.silent or result.late:
         return replace(entry, ending="timed-out"), text
     return replace(entry, ending="failed", problem=result.problem) if result.problem else entry, text

@@ -20,12 +20,18 @@ from ..model.inquiry import Inquiry
 
 
 def as_case(facts: Facts, wanted: Expectation, manifest: bundle.Manifest) -> Case:
-    inquiry = manifest.memlock_origin and Inquiry(memlock_origin=manifest.memlock_origin)
+    inquiry = Inquiry(memlock_origin=manifest.memlock_origin) if manifest.memlock_origin else None
     return Case(facts, wanted, source="snapshot", own_expectation=True, today=manifest.day, inquiry=inquiry)
 
 
+def _path(tree: Tree, name: str) -> str:
+    if not tree.exists(f"/{name}"):
+        raise InputError(f"the bundle lacks {tree.outside('/')}{name}")
+    return tree.outside(f"/{name}")
+
+
 def _document(tree: Tree, name: str, kind: str) -> tuple[dict[str, Any], str]:
-    path = tree.outside(f"/{name}")
+    path = _path(tree, name)
     document = files.parse_json(files.read_text(path, "bundle's file", snapshot_file.SIZE_LIMIT), path)
     if not isinstance(document, dict) or document.get("kind") != kind:
         raise InputError(f"{path} is not as `rdmakit bundle` writes it")
@@ -40,7 +46,7 @@ def read(tree: Tree) -> Case:
     manifest = records.load(bundle.Manifest, document.get("manifest"), path)
     if not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", manifest.day):
         raise InputError(f"{path}: {manifest.day!r:.60} is no day")
-    facts, _, wanted = snapshot_file.read(tree.outside(f"/{bundle.SNAPSHOT}"))
+    facts, _, wanted = snapshot_file.read(_path(tree, bundle.SNAPSHOT))
     return as_case(facts, wanted, manifest)
 
 

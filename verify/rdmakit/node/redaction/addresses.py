@@ -31,7 +31,10 @@ _ANY = re.compile(
     rf"|(?<!{_HEX})(?P<digits>{_HEX}{{12,40}})(?!{_HEX})"
 )
 _LABEL = re.compile(r"(?i)(?:guid|gid|\bmac|\benx|\bwlx|rocex|\bibx)[^\n0-9]{0,24}(?:0x)?\Z")
-_VERSION = re.compile(r"(?i)(?:(?:version|firmware|\bfw|ver|bios|\.so)[^\w\n]{1,24}|(?<![0-9.])[0-9]+\.[0-9]+-)\Z")
+_VERSION = re.compile(
+    r"(?i)(?:(?:version|firmware|\bfw|(?<![a-z])ver|bios|\.so)[^\w\n]{1,24}|(?<![0-9.])[0-9]+\.[0-9]+-)\Z"
+)
+_BITS = re.compile(r"(?i)(?:mask|flags?|caps?|features)\w{0,8}[^\w\n]{1,8}(?:0x)?\Z")
 _LOOK_BACK = 40
 _MAC, _GUID, _GID, _IPOIB = 12, 16, 32, 40  # Hexadecimal digits.
 _ETHERNET_HEADER = 28  # As a firewall logs it: two MACs and the type.
@@ -151,7 +154,8 @@ class Addresses:
     def _replace(self, match: re.Match[str]) -> str:
         text, kind = match[0], match.lastgroup
         is_doubted = kind == "ipv4" and text.partition("/")[0] not in self._own
-        if kind == "slot" or (is_doubted and (text in self._versions or _is_version(match))):
+        is_bits = kind == "digits" and len(text) == _GUID and _BITS.search(_before(match))
+        if kind == "slot" or is_bits or (is_doubted and (text in self._versions or _is_version(match))):
             return text
         if text not in self._replaced:
             self._replaced[text] = self._replacement(kind, text)

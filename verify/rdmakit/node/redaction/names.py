@@ -19,7 +19,10 @@ Name = tuple[str, str]  # Its kind, with which its replacement begins, and the n
 _FIRST_PERSON = 1000  # Lower IDs are the system's own accounts, which every node has.
 _COMMON = re.compile(r"(?i)localhost.*|localdomain.*|local|ip6-.*|root|nobody|nogroup|unknown|\(none\)|[0-9.]*")
 # These tell nothing of a site, and the checks would not know a module or a setting without them.
-_FIELDS_OWN = {"infiniband", "user", "group", "unit", *(word for name in KNOWN_MODULES for word in name.split("_"))}
+_FIELDS_OWN = {
+    *("infiniband", "link", "port", "up", "down", "user", "group", "unit"),
+    *(word for name in KNOWN_MODULES for word in name.split("_")),
+}
 _WORDS = re.compile(r"[^\W_]+(?:[-._@\\$]+[^\W_]+)*")
 _SEPARATORS = re.compile(r"([-._@\\$]+)")
 _IN_TEXT = (

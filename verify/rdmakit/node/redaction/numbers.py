@@ -80,13 +80,14 @@ class Numbers:
 
     def ipv6(self, value: int) -> int:
         """This serves GIDs too. The first byte tells the kind of address, and stays, as does a link-local prefix."""
-        prefix, first = value >> 64, value >> 120
+        prefix, identifier, first = value >> 64, value & _IDENTIFIER, value >> 120
         if value >> 32 == 0xFFFF:
             return 0xFFFF << 32 | self.ipv4(value & 0xFFFFFFFF)
         if value >> 24 == _SOLICITED_NODE:
             return self._low_bytes(value)
         if value <= 1 or first == 0xFF:
             return value
-        if first not in (0, 0xFE):
-            prefix = self._flipped("ipv6", prefix, 64, kept=8)
-        return prefix << 64 | self.guid(value & _IDENTIFIER)
+        if first in (0, 0xFE):
+            return prefix << 64 | self.guid(identifier)
+        is_numbered = identifier <= _LOW  # By hand, as ::1. It names no card, and may share a small subnet with ::0.
+        return self._flipped("ipv6", prefix, 64, kept=8) << 64 | (identifier if is_numbered else self.guid(identifier))
