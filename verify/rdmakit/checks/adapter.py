@@ -14,6 +14,7 @@ from ..model.findings import Finding
 from . import labels
 from .case import Case
 from .registry import check
+from .remedies import is_mlx5
 
 
 def _is_zero(guid: str | None) -> bool:
@@ -22,15 +23,17 @@ def _is_zero(guid: str | None) -> bool:
 
 def _zero_guid(case: Case, device: Device, ports: list[Port]) -> Finding:
     observed = f"its {'node' if _is_zero(device.node_guid) else 'port'} GUID is zero"
+    is_virtual = device.virtual_function or case.facts.system.virtual
     fix = (
         "on the host: ip link set INTERFACE vf N node_guid GUID port_guid GUID (on Ethernet: mac), and bind it again"
-        if device.virtual_function or case.facts.system.virtual
-        else f"mstflint -d {quote(device.pci or 'DEVICE')} query shows the GUIDs; burn the ones on the card's label"
+        if is_virtual
+        else "burn the GUIDs on the card's label"
     )
+    has_flash = device.provider in ("mlx4", "mlx5") and not is_virtual
+    look = (f"mstflint -d {quote(device.pci or device.name)} query",) if has_flash else ()
     if not any(port.link_layer == "InfiniBand" for port in ports):
-        return Finding(
-            "warn", device.name, observed=observed, cause="librdmacm tells devices apart by their GUIDs.", fix=fix
-        )
+        cause = "librdmacm tells devices apart by their GUIDs."
+        return Finding("warn", device.name, observed=observed, cause=cause, fix=fix, look=look)
     cause = "A subnet manager cannot route to a port without a GUID."
     if any(port.active for port in ports) and not any(_is_zero(port.guid) for port in ports):
         cause = "librdmacm and the subnet manager tell devices apart by their GUIDs."
@@ -41,6 +44,7 @@ def _zero_guid(case: Case, device: Device, ports: list[Port]) -> Finding:
         observed=observed,
         cause=cause,
         fix=fix,
+        look=look,
         breaks=(labels.device(device.name),) if down else (),
     )
 
@@ -72,7 +76,16 @@ def guid(case: Case) -> Iterator[Finding]:
 
 
 def _install_firmware(device: Device) -> str:
-    return f"install that firmware for board {device.board_id or 'of this adapter'}, and reboot"
+    """No line can be printed, since the node does not have the image."""
+    board = f"board {device.board_id}" if device.board_id else "this adapter"
+    if is_mlx5(device) or device.provider == "mlx4":
+        return f"get that image for {board}, burn it with mstflint -d PCI_ADDRESS -i IMAGE burn, and reboot"
+    return f"get that image for {board}, flash it with the vendor's tool or devlink dev flash, and reboot"
+
+
+def _flash_query(device: Device) -> tuple[str, ...]:
+    """It shows the address to flash, with the running and the stored version."""
+    return (f"devlink dev info {quote(f'pci/{device.pci}')}",) if device.pci else ()
 
 
 def _expected_firmware(device: Device, demands: tuple[str, ...]) -> Finding:
@@ -92,8 +105,9 @@ def _expected_firmware(device: Device, demands: tuple[str, ...]) -> Finding:
         "fail",
         device.name,
         observed=f"firmware {device.firmware}",
-        cause=f"{device.name} does not run the expected firmware, {' or '.join(demands)}.",
+        cause=f"The adapter does not run the expected firmware, {' or '.join(demands)}.",
         fix=_install_firmware(device),
+        look=_flash_query(device),
     )
 
 
@@ -110,7 +124,8 @@ def _firmware(case: Case, device: Device) -> Finding | None:
     if device.board_id and device.firmware and usual != device.firmware:
         cause = f"Other adapters of the same board run firmware {usual}."
         fix = _install_firmware(device)
-        return Finding("warn", device.name, observed=f"firmware {device.firmware}", cause=cause, fix=fix)
+        observed = f"firmware {device.firmware}"
+        return Finding("warn", device.name, observed=observed, cause=cause, fix=fix, look=_flash_query(device))
     if by_board and not device.soft:
         observed = f"no firmware is expected for board {device.board_id}"
         if case.counts(device.name):

@@ -61,8 +61,12 @@ def _report(case: Case, device: str, reporter: HealthReporter) -> Finding:
     """The reporters whose names start with fw watch the firmware. Others, such as tx, watch the Ethernet queues."""
     state = "healthy again" if reporter.healthy else "in error"
     observed = f"{reporter.name} is {state}, after {reporter.errors} error(s) and {reporter.recoveries} recoveries"
-    look = f"devlink health show {quote(reporter.handle)} reporter {quote(reporter.name)}; dmesg | rdmakit explain -"
-    warning = Finding("warn", device, observed=observed, fix=look, effect="spares-jobs")
+    look = (
+        f"devlink health show {quote(reporter.handle)} reporter {quote(reporter.name)}",
+        "dmesg | rdmakit explain -",
+    )
+    fix = "read the driver's report, and keep it for the vendor if this recurs"
+    warning = Finding("warn", device, observed=observed, fix=fix, look=look, effect="spares-jobs")
     if not reporter.name.startswith("fw"):
         before = _errors_in_baseline(case, reporter)
         if reporter.healthy and (before is None or reporter.errors <= before):
@@ -79,6 +83,7 @@ def _report(case: Case, device: str, reporter: HealthReporter) -> Finding:
         observed=observed,
         cause="The adapter's firmware has failed, and the driver has not recovered it.",
         fix="keep the output of dmesg for the vendor, and power-cycle the node; if it recurs, update the firmware",
+        look=look,
         breaks=(labels.device(device),),
     )
 

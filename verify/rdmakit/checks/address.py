@@ -88,11 +88,16 @@ def _roce_gid(case: Case, device: Device, port: Port) -> Finding:
     gids, name = case.gids(device, port), port.netdev or "its interface"
     if not gids:
         cause = f"{port.name} has no GID: RoCE is switched off on the adapter, or {name} has no address."
-        fix = (
-            f"devlink dev param show pci/{device.pci} name enable_roce" if device.pci else f"ip addr show {quote(name)}"
-        )
+        look = [f"devlink dev param show {quote(f'pci/{device.pci}')} name enable_roce"] if device.pci else []
+        look += [f"ip address show dev {quote(port.netdev)}"] if port.netdev else []
         return Finding(
-            "fail", port.name, observed="its GID table is empty", cause=cause, fix=fix, breaks=(labels.gid(port.name),)
+            "fail",
+            port.name,
+            observed="its GID table is empty",
+            cause=cause,
+            fix="switch RoCE on, or give the interface an address",
+            look=tuple(look),
+            breaks=(labels.gid(port.name),),
         )
     gid = gids[0]
     observed = f"use GID index {gid.index} ({', '.join(filter(None, (gid.type, gid_address(gid), gid.netdev)))})"

@@ -16,7 +16,7 @@ from ..knowledge.counters import (
 )
 from ..model.facts import Device, Port
 from ..model.findings import Finding
-from . import labels
+from . import labels, remedies
 from .case import Case
 from .growth import in_baseline, the_cable, totals
 from .registry import check
@@ -32,6 +32,12 @@ def shows_errors(port: Port) -> bool:
 
 def _errors(readings: dict[str, int]) -> dict[str, int]:
     return {name: value for name, value in readings.items() if name in (*_JUDGED, *NOT_JUDGED)}
+
+
+def _saturated_drops(port: Port) -> int:
+    """Return the count of lost links if its counter is full, or else 0."""
+    full = (1 << COUNTERS["link_downed"]) - 1
+    return full if port.counters.get("link_downed") == full else 0
 
 
 def _finding(case: Case, device: Device, port: Port) -> Finding:
@@ -64,9 +70,11 @@ def _finding(case: Case, device: Device, port: Port) -> Finding:
         )
     if stuck:
         cause = f"Saturated, so that new errors no longer show: {', '.join(stuck)}."
-        how = f" (perfquery -R -C {quote(device.name)} -P {port.number})" if port.link_layer == "InfiniBand" else ""
-        fix = f"look at the cable; then reset the counters{how}, and see whether they grow"
-        return Finding("warn", port.name, observed=observed, cause=cause, fix=fix)
+        if drops := _saturated_drops(port):
+            cause = f"The link has gone down {drops} times or more: suspect its cable first. {cause}"
+        fix = "look at the cable; then reset the counters, and see whether they grow"
+        reset = (f"perfquery -R -C {quote(device.name)} -P {port.number}",) if port.link_layer == "InfiniBand" else ()
+        return Finding("warn", port.name, observed=observed, cause=cause, fix=fix, commands=reset)
     return Finding("pass", port.name, observed)
 
 
@@ -76,6 +84,7 @@ def counters(case: Case) -> Iterator[Finding]:
 
     A saturated counter warns.
     """
-    for device, port in case.ports:
+    for device, port in sorted(case.ports, key=lambda pair: not _saturated_drops(pair[1])):
         if _errors(port.counters):
-            yield replace(_finding(case, device, port), needs=(labels.link(port.name),), owner=port.name)
+            finding = remedies.for_link(case, port, _finding(case, device, port))
+            yield replace(finding, needs=(labels.link(port.name),), owner=port.name)

@@ -53,7 +53,8 @@ def _absent(case: Case, wanted: ExpectedPort) -> Finding:
         name,
         observed=observed,
         cause=cause,
-        fix="make the software device" if commands else "look at `rdma link`, and for its driver's errors in dmesg",
+        fix="make the software device" if commands else "look for the device, and for its driver's errors",
+        look=() if commands else ("rdma link", "dmesg | rdmakit explain -"),
         commands=commands,
         until_reboot=bool(commands),
         repair_tag="drivers" if commands else "",
@@ -94,7 +95,8 @@ def facts_read(case: Case) -> Iterator[Finding]:
             section,
             observed=f"reading {section} {problem}",
             cause=cause,
-            fix="dmesg | tail -50; or raise --timeout",
+            fix="read the driver's messages, or raise --timeout",
+            look=("dmesg | tail -50",),
         )
 
 
@@ -159,7 +161,8 @@ def present(case: Case) -> Iterator[Finding]:
                 device.name,
                 observed=observed,
                 cause=cause,
-                fix="dmesg | tail -50",
+                fix="read the driver's messages",
+                look=("dmesg | tail -50",),
                 breaks=(labels.device(device.name),),
                 owner=device.name,
             )

@@ -87,7 +87,8 @@ def _node_fault(case: Case, subject: str, node: DeviceNode, mode: str) -> Findin
             subject,
             observed=f"{node.path} is {'missing' if node.found == 'missing' else 'forbidden'}",
             cause=cause,
-            fix=f"hand it {node.path}: with --device {quote(node.path)}, or in a pod by an RDMA device plugin's resource",
+            fix=f"hand it {node.path}: with --device {quote(node.path)}, "
+            "or in a pod by an RDMA device plugin's resource",
         )
     if node.found == "missing":
         cause = f"The device node {node.path} is gone, and udev does not make it again."
@@ -121,7 +122,8 @@ def _node_fault(case: Case, subject: str, node: DeviceNode, mode: str) -> Findin
             subject,
             observed=f"opening {node.path} gives {node.error}",
             cause=cause,
-            fix="allow char-infiniband_verbs and rdma_cm for this cgroup" if policy else "dmesg | tail -50",
+            fix="allow char-infiniband_verbs and rdma_cm for this cgroup" if policy else "read the driver's messages",
+            look=() if policy else ("dmesg | tail -50",),
         )
     return None
 

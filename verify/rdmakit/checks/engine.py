@@ -53,7 +53,7 @@ def _answers(case: Case) -> Iterator[Finding]:
 
 
 def _without_advice(finding: Finding) -> Finding:
-    return replace(finding, cause="", fix="", repair_tag="", commands=(), until_reboot=False)
+    return replace(finding, cause="", fix="", repair_tag="", commands=(), look=(), until_reboot=False)
 
 
 def _overruled(finding: Finding, proven: set[Label]) -> Finding:

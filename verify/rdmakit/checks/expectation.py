@@ -36,7 +36,8 @@ def _count(case: Case, entry: ExpectedPort, names: tuple[str, ...]) -> Finding:
             observed=f"{observed}; this node has: {present}",
             cause=f"The node has {len(names)} of {entry.count or 1} expected {kind} on {entry.device}: an adapter is "
             "gone, has no driver, or has another name or link layer.",
-            fix="rdma link; dmesg | tail -50",
+            fix="find the missing ports, and read the driver's messages",
+            look=("rdma link", "dmesg | tail -50"),
             needs=(labels.ADAPTERS, labels.NAMESPACE) if case.devices else (labels.DEVICES,),
             breaks=(labels.DEVICES,),
         )

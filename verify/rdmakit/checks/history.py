@@ -11,7 +11,7 @@ from ..knowledge.paths import HISTORY_FOLDER
 from ..model.facts import Device
 from ..model.findings import Finding
 from ..model.history import EVIDENCE_WORDS, HELD_SECONDS, STALE_SECONDS, History, PortHistory
-from . import kernel_log, labels
+from . import kernel_log, labels, remedies
 from .case import Case
 from .growth import HOUR, duration, the_cable
 from .registry import check
@@ -43,7 +43,8 @@ def _recorded(history: History, port: PortHistory, cable: str) -> Finding:
         observed, cause = f"{observed}; {EVIDENCE_WORDS[evidence]}", _AT_THE_NODE[evidence]
     found = Finding("fail", port.port, observed, cause, fix, scope="node" if evidence else "fabric")
     if not recent:  # There were no readings for so long that the drop may be an old one.
-        return replace(found, status="warn", effect="spares-jobs", fix=f"{_command(history)} --since 7d")
+        listing = (f"{_command(history)} --since 7d",)
+        return replace(found, status="warn", effect="spares-jobs", fix=f"look at {where}", look=listing)
     return replace(found, effect="keeps-flapping" if port.drops > 1 else "stops-jobs")
 
 
@@ -57,7 +58,7 @@ def flaps(case: Case) -> Iterator[Finding]:
     for device, port in case.ports:
         own = known.get(port.name)
         if own and own.drops:
-            found = _recorded(history, own, the_cable(case, port))
+            found = remedies.for_link(case, port, _recorded(history, own, the_cable(case, port)))
             yield replace(found, needs=(labels.link(port.name),), owner=port.name)
         else:  # What the history saw and excused is not said again.
             yield from kernel_log.flaps(case, device, port, before=own.watched if own else None)

@@ -126,7 +126,12 @@ def _address(case: Case, wanted: ExpectedInterface, netdev: Netdev | None, ports
             ", so it has not joined its partition." if netdev.infiniband else "."
         )
         return Finding(
-            "fail", wanted.name, observed=f"{wanted.name} is {netdev.state}", cause=cause, fix=f"dmesg | grep {name}"
+            "fail",
+            wanted.name,
+            observed=f"{wanted.name} is {netdev.state}",
+            cause=cause,
+            fix="read the driver's messages",
+            look=(f"dmesg | grep -F {name}",),
         )
     if netdev.up is None and netdev.state is None:
         return Finding("unknown", wanted.name, "its state cannot be read")

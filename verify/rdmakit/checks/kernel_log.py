@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ..knowledge.link_messages import LINK_DOWN, LINK_UP, naming
 from ..model.facts import Device, LogLine, Port
 from ..model.findings import Effect, Finding
+from . import remedies
 from .case import Case
 from .registry import check
 
@@ -42,7 +43,8 @@ def errors(case: Case) -> Iterator[Finding]:
             "dmesg",
             observed=observed,
             cause="The kernel reported an RDMA error lately.",
-            fix="dmesg | rdmakit explain -",
+            fix="have the kernel's messages explained",
+            look=("dmesg | rdmakit explain -",),
         )
 
 
@@ -60,6 +62,9 @@ def flaps(case: Case, device: Device, port: Port, *, before: float | None) -> It
     if drops and port.active:
         observed = f"the link went down {len(drops)} time(s) in the last hour; the last, {_quoted(drops[-1])}"
         cause = "The link flapped. Unless somebody worked on it, suspect the cable or the transceiver."
-        fix = "dmesg -T | grep -iE 'link|set down'"
+        fix = "if it goes on, reseat or replace the cable"
+        look = ("dmesg -T | grep -iE 'link|set down'", *remedies.link_queries(case.facts, device, port))
         effect: Effect = "keeps-flapping" if len(drops) > 1 else "spares-jobs"
-        yield Finding("warn", port.name, observed=observed, cause=cause, fix=fix, effect=effect, owner=port.name)
+        yield Finding(
+            "warn", port.name, observed=observed, cause=cause, fix=fix, look=look, effect=effect, owner=port.name
+        )

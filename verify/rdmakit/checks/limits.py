@@ -140,7 +140,8 @@ def _unit(case: Case, unit: Unit, measured: int | None = None, *, exempt: bool =
             subject,
             observed="systemd does not know it",
             cause=f"The expected unit {unit.name} is not installed, or is masked.",
-            fix=f"systemctl status {quote(unit.name)}",
+            fix="look at the unit's name and state",
+            look=(f"systemctl status {quote(unit.name)}",),
         )
     if kib is None:
         return Finding("unknown", subject, f"its limit cannot be read: {unit.problem}")
@@ -246,8 +247,11 @@ def _users(case: Case) -> Iterator[Finding]:
         subject = f"user {account.name}"
         if account.uid is None:
             cause = f"The expected user {account.name} is not known on this node."
-            fix = f"getent passwd {quote(account.name)}"
-            yield Finding("fail", subject, observed="there is no such user", cause=cause, fix=fix, effect="spares-jobs")
+            fix, look = (
+                "correct the name, or look at the node's user directory",
+                (f"getent passwd {quote(account.name)}",),
+            )
+            yield Finding("fail", subject, "there is no such user", cause, fix, look=look, effect="spares-jobs")
         elif Workload("user", account.name) not in case.measured:
             yield _login(case, subject, account, _needed(case, listed=True))
 

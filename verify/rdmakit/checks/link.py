@@ -65,7 +65,8 @@ def _bond(case: Case, port: Port, bond: Netdev) -> Finding:
             port.name,
             observed=f"{', '.join(slave.name for slave in down)} of {bond.name} is down",
             cause="The bond has lost a link. The port stays ACTIVE, with less bandwidth or no spare.",
-            fix="set it up" if commands else f"look at its cable, and at: ethtool {quote(down[0].name)}",
+            fix="set it up" if commands else "look at its cable and its switch port",
+            look=tuple(f"ethtool {quote(slave.name)}" for slave in down if slave.up is not False),
             commands=commands,
             breaks=(labels.bond(port.name),) if lost else (),
         )
@@ -77,7 +78,8 @@ def _bond(case: Case, port: Port, bond: Netdev) -> Finding:
                 port.name,
                 observed=observed,
                 cause="The bond's links differ in speed.",
-                fix=f"ethtool {quote(slave.name)}",
+                fix=_CABLE,
+                look=(f"ethtool {quote(slave.name)}",),
             )
     if any(slave.state != "up" for slave in slaves):
         return Finding("unknown", port.name, f"the state of {bond.name}'s slaves cannot be read", advisory=True)
@@ -113,8 +115,7 @@ def _expected_rate(case: Case, device: Device, port: Port) -> Finding:
         return Finding("fail", port.name, observed=observed, cause=cause, fix=_CABLE)
     if wanted.min_rate and rate < wanted.min_rate:
         cause = f"The link came up slower than the expected {wanted.min_rate:g} Gb/s."
-        fix = f"ethtool {quote(port.netdev)}; {_CABLE}" if port.netdev and not infiniband else _CABLE
-        return Finding("fail", port.name, observed=observed, cause=cause, fix=fix)
+        return Finding("fail", port.name, observed=observed, cause=cause, fix=_CABLE)
     if least_width and port.width is None:
         return Finding("unknown", port.name, f"{observed}; its width cannot be read")
     return Finding("pass", port.name, observed)
@@ -167,7 +168,7 @@ def rate(case: Case) -> Iterator[Finding]:
         wanted = case.wanted(port)
         compare = _expected_rate if wanted.min_rate or wanted.min_width else _odd_rate
         if finding := _one_lane(case, device, port) or compare(case, device, port):
-            about = _about(port, finding, labels.bond(port.name))
+            about = _about(port, remedies.for_link(case, port, finding), labels.bond(port.name))
             # A link that waits for its subnet manager has its rate already, and a low one is a second fault.
             trained = port.state in ("INIT", "ARMED") and finding.status == "fail"
             yield replace(about, needs=()) if trained else about
@@ -301,9 +302,12 @@ def ipoib(case: Case) -> Iterator[Finding]:
         name = quote(netdev.name)
         if netdev.up:
             cause = f"{netdev.name} has not joined its partition's broadcast group, so IP and rdma_cm cannot use it."
-            fix = f"dmesg | grep {name}; look at the partition's ipoib flag, MTU and rate in the subnet manager"
+            fix = "look at the partition's ipoib flag, MTU and rate in the subnet manager"
         else:
             cause, fix = f"IP and rdma_cm cannot use {port.name} while {netdev.name} is down.", "set it up"
         observed = f"{netdev.name} is down, and the port is ACTIVE"
         finding = Finding("fail" if needed else "warn", port.name, observed=observed, cause=cause, fix=fix)
-        yield _about(port, finding if netdev.up else remedies.for_interface(case, finding, netdev.name))
+        if netdev.up:
+            yield _about(port, replace(finding, look=(f"dmesg | grep -F {name}",)))
+        else:
+            yield _about(port, remedies.for_interface(case, finding, netdev.name))

@@ -20,7 +20,7 @@ from ..knowledge.counters import (
 from ..model.facts import Device, Port
 from ..model.findings import Finding
 from ..model.link_health import BitErrors, Cable
-from . import labels
+from . import labels, remedies
 from .case import Case
 from .growth import HOUR, Span, duration, link_of, spans, the_cable, totals
 from .registry import check
@@ -95,7 +95,7 @@ def _bad_cable(case: Case, port: Port, fails: bool, observed: str, what: str) ->
     cables = link_of(case.facts, port.name).cables
     without_fec = any(cable.fec.lower() in ("off", "none", "no fec", "no-fec") for cable in cables)
     first = "the link runs without FEC: turn it on at both ends if the cable needs it; else " if without_fec else ""
-    return Finding(
+    found = Finding(
         "fail" if fails else "warn",
         port.name,
         observed=observed,
@@ -103,6 +103,7 @@ def _bad_cable(case: Case, port: Port, fails: bool, observed: str, what: str) ->
         fix=f"{first}clean, reseat or replace {the_cable(case, port)}, and look at the switch port's counters",
         scope="fabric",
     )
+    return remedies.for_link(case, port, found)
 
 
 def _is_narrow(name: str) -> bool:
@@ -122,6 +123,7 @@ def _large_totals(case: Case, device: Device, port: Port, span: Span) -> Iterato
                 cause="The link has had many errors or drops. Totals do not tell whether that is over.",
                 fix="save a snapshot, and check again under load with --baseline; "
                 f"if they grow, clean, reseat or replace {the_cable(case, port)}",
+                look=remedies.link_queries(case.facts, device, port),
                 scope="fabric",
             )
 

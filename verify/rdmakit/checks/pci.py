@@ -59,8 +59,9 @@ def _driver_fault(case: Case, function: PciFunction) -> Finding | None:
     expected = any(port.pci == address for port in case.expected.values())
     if expected and function.driver and driver is None:
         cause = f"The adapter is held by {function.driver}, as for a virtual machine, so this node cannot use it."
-        fix = f"driverctl unset-override {quote(address)}"
-        return Finding("fail", address, observed=f"bound to {function.driver}", cause=cause, fix=fix)
+        fix = "if no virtual machine needs it, give it back to its own driver with driverctl unset-override"
+        look = (f"lspci -k -s {quote(address)}",)
+        return Finding("fail", address, observed=f"bound to {function.driver}", cause=cause, fix=fix, look=look)
     if driver is None or not (expected or (driver.always_rdma and not function.physical_function)):
         return None
     for module in (name, driver.module) if function.driver == "" else (driver.module,):
@@ -77,14 +78,14 @@ def _driver_fault(case: Case, function: PciFunction) -> Finding | None:
             address,
             observed="no driver is bound",
             cause=cause,
-            fix=f"let the driver try again, and read why it failed: dmesg | grep {quote(address)}",
+            fix="read why it failed, and let the driver try again",
+            look=(f"dmesg | grep -F {quote(address)}",),
             commands=(f"echo {quote(address)} > /sys/bus/pci/drivers_probe",),
         )
     if function.driver and _is_a_rail(case, function) and _shows_all_devices(case):
         cause = f"{driver.module} did not take the adapter: its probe failed."
-        return Finding(
-            "fail", address, observed="it has no RDMA device", cause=cause, fix=f"dmesg | grep {quote(address)}"
-        )
+        fix, look = "read why it failed", (f"dmesg | grep -F {quote(address)}",)
+        return Finding("fail", address, observed="it has no RDMA device", cause=cause, fix=fix, look=look)
     return None
 
 
@@ -132,9 +133,14 @@ def _places(case: Case) -> Iterator[Finding]:
         elif address not in on_bus and (device or None not in holders or not case.captured):
             observed = f"there is no adapter at {address}" + (f"; {name} is at {device.pci}" if device else "")
             cause = f"The adapter of {name} has dropped off the PCI bus, or sits in another slot."
-            fix = f"lspci -s {quote(address)}; power-cycle the node, and reseat the card"
             yield Finding(
-                "fail", name, observed=observed, cause=cause, fix=fix, breaks=(*_LOST, labels.device_name(name))
+                "fail",
+                name,
+                observed=observed,
+                cause=cause,
+                fix="power-cycle the node, and reseat the card",
+                look=(f"lspci -s {quote(address)}", f"dmesg | grep -F {quote(address)}"),
+                breaks=(*_LOST, labels.device_name(name)),
             )
         elif device or holder in expected_names:  # A plain new name is left to device.present.
             observed = f"{address} is {holder or 'without a device'}" + (f"; {name} is {device.pci}" if device else "")
@@ -206,29 +212,25 @@ def _link(function: PciFunction, speed: float, width: int, needed: float) -> Fin
         observed += f", at the switch {function.link_at} above it"
     lower_end = "that switch" if function.link_at else "the adapter"
     too_slow = carried < needed * 0.95  # Nominal rates are rounded up.
+    look = (f"lspci -vv -s {quote(function.link_at or address)} | grep -E 'LnkCap:|LnkSta:'",)
     best_speed, best_width = function.max_speed or speed, function.max_width or width
     if speed >= best_speed and width >= best_width:
         if function.max_speed and function.max_width:
             return Finding("pass", address, observed)
         if too_slow:
             cause = f"The PCIe link seems too slow for the expected {needed:g} Gb/s; what it could do is not known."
-            return Finding(
-                "warn",
-                address,
-                observed=observed,
-                cause=cause,
-                fix=f"lspci -vv -s {quote(function.link_at or address)}",
-            )
+            fix = "compare the link's state with its capability"
+            return Finding("warn", address, observed=observed, cause=cause, fix=fix, look=look)
         return Finding("unknown", address, f"{observed}; its capability cannot be read", advisory=True)
     observed += f"; {lower_end} can do {best_speed:g} GT/s x{best_width}"
     ending = f", and cannot carry the expected {needed:g} Gb/s." if too_slow else "."
     fix = "reseat the card and its riser, and look at the slot's settings in the BIOS"
     if speed < min(best_speed, function.slot_speed or 0) or width < min(best_width, function.slot_width or 0):
         cause = f"The PCIe link trained below what both {lower_end} and the slot can do{ending}"
-        return Finding("fail", address, observed=observed, cause=cause, fix=fix)
+        return Finding("fail", address, observed=observed, cause=cause, fix=fix, look=look)
     if (speed < best_speed and not function.slot_speed) or (width < best_width and not function.slot_width):
         cause = f"The PCIe link runs below what {lower_end} can do{ending} What the slot can do is not known."
-        return Finding("fail" if too_slow else "warn", address, observed=observed, cause=cause, fix=fix)
+        return Finding("fail" if too_slow else "warn", address, observed=observed, cause=cause, fix=fix, look=look)
     if too_slow:
         cause = f"The slot is the limit{ending}"
         return Finding("fail", address, observed=observed, cause=cause, fix="move the card to a faster or wider slot")

@@ -7,7 +7,7 @@ from itertools import dropwhile
 from shlex import quote
 from typing import NamedTuple
 
-from ..base.frozen import frozen
+from ..base.frozen import frozen, replace
 from ..model.adapter_health import SEVERITIES, AdapterHealth, PciErrors
 from ..model.findings import Finding
 from ..model.history import STALE_SECONDS, Window
@@ -18,8 +18,10 @@ _HOUR = 3600
 WARN_RATE = 100
 FAIL_RATE = 10_000
 _QUIET_SECONDS = 23 * _HOUR  # The history holds a day, less what it leaves out.
+_READ = "read the kernel's report"
 _RESET = "A fatal PCIe error resets the link, which ends all RDMA connections of the adapter."
 _RESEAT = "reseat the card and its riser; if the errors return, try another slot, and then another card"
+_READ_AND_RESEAT = f"{_READ}; {_RESEAT}. A reboot clears the count"
 
 
 class _Span(NamedTuple):
@@ -99,19 +101,19 @@ def _uncorrectable(case: Case, suspect: Suspect) -> Finding | None:
     if not counts:
         return None
     observed = f"{suspect.place}: {'; '.join(counts)}"
-    look = f"read the kernel's report (dmesg | grep -F {quote(function.address)})"
-    fix = f"{look}; {_RESEAT}. A reboot clears the count"
+    look = (f"dmesg | grep -F {quote(function.address)}",)
+    failure = Finding("fail", function.address, observed=observed, cause=_RESET, fix=_READ_AND_RESEAT, look=look)
     if function.count("fatal"):
-        return Finding("fail", function.address, observed=observed, cause=_RESET, fix=fix)
+        return failure
     if function.shared:
         cause = "A PCIe transaction was lost on a bridge that other devices use too, so it may have been theirs."
-        return Finding("warn", function.address, observed=observed, cause=cause, fix=look, effect="spares-jobs")
+        return replace(failure, status="warn", cause=cause, fix=_READ, effect="spares-jobs")
     cause = "A PCIe transaction between the adapter and the host was lost."
     windows, name = _windows(case, suspect), function.counter("nonfatal")
     if _recorded_seconds(windows) >= _QUIET_SECONDS and not any(name in window.growth for window in windows):
         observed += "; none in the last day"
-        return Finding("warn", function.address, observed=observed, cause=cause, fix=fix, effect="spares-jobs")
-    return Finding("fail", function.address, observed=observed, cause=cause, fix=fix)
+        return replace(failure, status="warn", observed=observed, cause=cause, effect="spares-jobs")
+    return replace(failure, cause=cause)
 
 
 def _logged_senders(case: Case, suspect: Suspect) -> list[str]:
@@ -130,7 +132,7 @@ def _fatal_beneath(case: Case, suspect: Suspect) -> Finding | None:
     if not root.fatal_beneath:
         return None
     told = f"the root port {root.address} was told of {root.fatal_beneath} fatal error(s) since boot"
-    look = "read the kernel's report (dmesg | grep -F 'PCIe Bus Error')"
+    look = ("dmesg | grep -F 'PCIe Bus Error'",)
     senders = _logged_senders(case, suspect) if root.shared else [health.device for health in suspect.behind]
     if not senders:
         return Finding(
@@ -138,7 +140,8 @@ def _fatal_beneath(case: Case, suspect: Suspect) -> Finding | None:
             root.address,
             observed=f"{told}, by one of the several devices beneath it",
             cause="Some device's PCIe link was reset. The counters do not say whose, so it may be a GPU's or a disk's.",
-            fix=look,
+            fix=_READ,
+            look=look,
             effect="spares-jobs",
         )
     way = next(health.pci or () for health in suspect.behind if health.device == senders[0])
@@ -150,7 +153,8 @@ def _fatal_beneath(case: Case, suspect: Suspect) -> Finding | None:
         own[0].address if own else root.address,
         observed=f"the adapter of {', '.join(senders)}: {told}, and {evidence}",
         cause=_RESET,
-        fix=f"{look}; {_RESEAT}. A reboot clears the count",
+        fix=_READ_AND_RESEAT,
+        look=look,
         owner=senders[0],
     )
 

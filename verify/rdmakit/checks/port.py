@@ -13,12 +13,13 @@ from .case import Case
 from .registry import check
 from .signs import has_link, past_is_readable
 
+_RESEAT = "reseat the cable and look at the switch port"
+
 
 def _down(case: Case, device: Device, port: Port) -> Finding:
     observed = f"{port.state}, physical state {port.phys_state or 'unknown'}"
     netdev = case.facts.network.netdev(port.netdev)
     if port.link_layer == "Ethernet" and netdev:
-        name = quote(netdev.name)
         if netdev.up is False:
             cause = f"The interface {netdev.name} is set down, and the RDMA port follows it."
             tag = "network" if case.is_managed(netdev.name) else ""
@@ -31,34 +32,28 @@ def _down(case: Case, device: Device, port: Port) -> Finding:
                 repair_tag=tag,
             )
             return remedies.for_interface(case, finding, netdev.name)
-        cause = f"The interface {netdev.name} has no carrier: look at the cable, the transceiver and the switch port."
-        return Finding(
-            "fail",
-            port.name,
-            observed=f"{observed}; {netdev.name} is {netdev.state}",
-            cause=cause,
-            fix=f"ethtool {name}",
-        )
+        cause = "The interface has no carrier: look at the cable, the transceiver and the switch port."
+        observed = f"{observed}; {netdev.name} is {netdev.state}"
+        return remedies.for_link(case, port, Finding("fail", port.name, observed=observed, cause=cause, fix=_RESEAT))
     diagnose = f"-C {quote(device.name)} -P {port.number}"
     if port.state in ("INIT", "ARMED"):
         manager = "its fabric manager" if device.lacks("subnet_manager") else "a subnet manager"
         cause = f"The link is up, but has not been configured by {manager}: none runs, or none reaches this port."
-        fix = f"start {manager} on one host or switch of the fabric" + (
-            "" if device.lacks("subnet_manager") else f"; sminfo {diagnose} asks for it"
-        )
-        return Finding("fail", port.name, observed=observed, cause=cause, fix=fix, scope="fabric")
+        fix = f"start {manager} on one host or switch of the fabric"
+        look = () if device.lacks("subnet_manager") else (f"sminfo {diagnose}",)
+        return Finding("fail", port.name, observed=observed, cause=cause, fix=fix, look=look, scope="fabric")
     if port.phys_state == "Disabled" and port.link_layer == "InfiniBand":
         return Finding(
             "fail",
             port.name,
             observed=observed,
             cause="The port is disabled, or has no cable.",
-            fix=f"ibportstate {diagnose} -D 0 {port.number} enable",
+            fix="plug in its cable; if it has one, and nobody disabled it on purpose, enable it",
+            look=remedies.link_queries(case.facts, device, port),
+            commands=(f"ibportstate {diagnose} -D 0 {port.number} enable",),
         )
     cause = "The port has no link: the cable is out or bad, the far port is off, or the link is still training."
-    return Finding(
-        "fail", port.name, observed=observed, cause=cause, fix="reseat the cable and look at the switch port"
-    )
+    return remedies.for_link(case, port, Finding("fail", port.name, observed=observed, cause=cause, fix=_RESEAT))
 
 
 def _inactive(case: Case, device: Device, port: Port) -> Finding:
@@ -103,6 +98,16 @@ def state(case: Case) -> Iterator[Finding]:
             )
 
 
+def _set_link_type(case: Case, device: Device, port: Port, wanted: str) -> tuple[str, ...]:
+    """The firmware numbers a card's ports. mlx5 makes each a PCI function of its own, whose port is always 1."""
+    function = (device.pci or "").rpartition(".")[2]
+    if function not in ("0", "1") or device.virtual_function or case.facts.system.virtual:
+        return ()
+    number = int(function) + 1 if device.provider == "mlx5" else port.number
+    setting = f"LINK_TYPE_P{number}={'IB' if wanted == 'InfiniBand' else 'ETH'}"
+    return (f"{remedies.nvidia_tool(case.facts, 'config')} -d {quote(device.pci or '')} -y set {setting}",)
+
+
 @check("port.link_layer")
 def link_layer(case: Case) -> Iterator[Finding]:
     """A port is InfiniBand or Ethernet, as expected."""
@@ -111,10 +116,6 @@ def link_layer(case: Case) -> Iterator[Finding]:
         if wanted and port.link_layer is None:
             yield Finding("unknown", port.name, "its link layer cannot be read")
         elif wanted and port.link_layer != wanted:
-            fix = (
-                f"mlxconfig -d {device.pci or 'DEVICE'} set "
-                f"LINK_TYPE_P{port.number}={'IB' if wanted == 'InfiniBand' else 'ETH'}, and reboot"
-            )
             cause = f"The port is set to {port.link_layer}, not {wanted}."
             known = device.provider in ("mlx4", "mlx5")
             yield Finding(
@@ -122,6 +123,7 @@ def link_layer(case: Case) -> Iterator[Finding]:
                 port.name,
                 observed=port.link_layer or "",
                 cause=cause,
-                fix=fix if known else "correct the expectation",
+                fix="set the port's link type in the firmware, and reboot" if known else "correct the expectation",
+                commands=_set_link_type(case, device, port, wanted) if known else (),
                 breaks=(labels.link_layer(port.name),),
             )

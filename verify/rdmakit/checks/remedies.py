@@ -1,4 +1,4 @@
-"""The shell lines that several checks put into a finding's `commands`.
+"""The shell lines that several checks put into a finding's `commands` and `look`.
 
 A list may be run twice, and before or after that of any other finding. What the site made is kept, not deleted.
 """
@@ -17,9 +17,11 @@ from ..knowledge.drivers import DRIVERS, VENDOR_MARK
 from ..knowledge.paths import KEPT_BY_HAND
 from ..knowledge.stack_packages import DISTRIBUTIONS_VERSION
 from ..model.expectation import ExpectedInterface, ExpectedPort
-from ..model.facts import Facts, Netdev
+from ..model.facts import Device, Facts, Netdev, Port
 from ..model.findings import Finding
 from .case import Case
+
+TO_LAST = "to make it last, put it into the interface's network profile"
 
 
 def keep(path: str) -> tuple[str, ...]:
@@ -158,4 +160,42 @@ def for_interface(case: Case, finding: Finding, name: str | None) -> Finding:
     """Return a finding with the commands that set an interface up as it is expected."""
     netdev = case.facts.network.netdev(name)
     commands = set_up(netdev, _wanted(case, netdev.name)) if netdev else ()
-    return replace(finding, commands=commands, until_reboot=bool(commands))
+    fix = f"{finding.fix}; {TO_LAST}" if commands and not case.is_managed(name) else finding.fix
+    return replace(finding, fix=fix, commands=commands, until_reboot=bool(commands))
+
+
+def is_mlx5(device: Device) -> bool:
+    """A capture may lack the link to the driver. The kernel's name for the device tells it too."""
+    return device.provider == "mlx5" if device.provider else device.name.startswith("mlx5_")
+
+
+def nvidia_tool(facts: Facts, job: str) -> str:
+    """Return the shell's word for mlxJOB of NVIDIA's tools, or for its open build mstJOB, whichever the node has."""
+    found = next((card.tool for card in facts.firmware or () if card.tool), "")
+    return (
+        found.replace("config", job)
+        if found in ("mlxconfig", "mstconfig")
+        else f"$(command -v mlx{job} || echo mst{job})"
+    )
+
+
+def link_queries(facts: Facts, device: Device, port: Port) -> tuple[str, ...]:
+    """Show a link's state, module and bit errors, and on InfiniBand the name of its switch."""
+    lines = []
+    if is_mlx5(device) and not device.virtual_function:
+        lines.append(f"{nvidia_tool(facts, 'link')} -d {quote(device.pci or device.name)} -m -c")
+    elif port.link_layer == "Ethernet" and port.netdev:
+        lines.append(f"ethtool {quote(port.netdev)}")
+    has_switch = port.link_layer == "InfiniBand" and port.phys_state == "LinkUp" and not device.lacks("subnet_manager")
+    if has_switch and not (device.virtual_function or device.iwarp):
+        ask = f"smpquery -C {quote(device.name)} -P {port.number} -D"
+        lines += [f"{ask} nodedesc 0,{port.number}", f"{ask} nodeinfo 0,{port.number} | grep LocalPort"]
+    return tuple(lines)
+
+
+def for_link(case: Case, port: Port, finding: Finding) -> Finding:
+    """Return a finding about a cable with the commands that tell more of it."""
+    if finding.status not in ("fail", "warn"):
+        return finding
+    device = next(device for device, one in case.ports if one.name == port.name)
+    return replace(finding, look=(*finding.look, *link_queries(case.facts, device, port)))

@@ -11,6 +11,7 @@ from ..model.facts import IpAddress, Netdev
 from ..model.findings import Finding
 from .case import Case
 from .registry import check
+from .remedies import TO_LAST
 
 RULE_PRIORITY = 4790  # Before the main table's rule, and those that `ip rule` numbers itself.
 
@@ -57,7 +58,7 @@ def _arp_settings(netdev: Netdev, plain: list[Netdev]) -> list[str]:
 def _shared(netdev: Netdev, address: IpAddress, others: list[str]) -> Finding | None:
     own = address.address
     wrong_way = address.leaves_by not in (None, "", netdev.name)
-    routing = f"give {netdev.name} a routing table of its own"
+    routing = "give the interface a routing table of its own"
     if wrong_way and not others:
         cause = (
             f"A route sends this subnet's traffic through {address.leaves_by}, "
@@ -119,7 +120,8 @@ def subnet(case: Case) -> Iterator[Finding]:
         if risky:
             yield findings[0]
         elif findings:
-            yield replace(findings[0], commands=tuple(dict.fromkeys(commands)), until_reboot=True)
+            fix = f"{findings[0].fix}; {TO_LAST}"
+            yield replace(findings[0], fix=fix, commands=tuple(dict.fromkeys(commands)), until_reboot=True)
 
 
 @check("address.multicast")

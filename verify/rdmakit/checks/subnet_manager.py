@@ -36,14 +36,14 @@ def alive(case: Case) -> Iterator[Finding]:
                 "The subnet manager is dead or cut off. Running jobs go on, "
                 "but new connections through rdma_cm and link changes fail."
             )
-            fix = f"start opensm on its host or switch; sminfo -C {quote(device.name)} -P {port.number} asks again"
             observed = f"no answer from LID {port.sm_lid}: {outcome.detail}"
             yield Finding(
                 "fail",
                 port.name,
                 observed=observed,
                 cause=cause,
-                fix=fix,
+                fix="start opensm on its host or switch",
+                look=(f"sminfo -C {quote(device.name)} -P {port.number}",),
                 scope="fabric",
                 breaks=(labels.subnet_manager(port.name),),
                 owner=port.name,
@@ -86,4 +86,11 @@ def binding(case: Case) -> Iterator[Finding]:
     runs = any(manager.name != "nvlsm" for manager in managers or ())
     if case.expectation.subnet_manager and sees_all and not runs and not wrong:
         cause = "This node should run a subnet manager. The fabric has no standby on it, and perhaps no manager at all."
-        yield Finding("fail", "opensm", observed="it does not run", cause=cause, fix="systemctl status '*opensm*'")
+        yield Finding(
+            "fail",
+            "opensm",
+            observed="it does not run",
+            cause=cause,
+            fix="start opensm, and read its log",
+            look=("systemctl status '*opensm*'",),
+        )

@@ -189,7 +189,7 @@ def _finding(case: Case, device: Device, port: Port, outcome: Outcome | None) ->
     failure = Finding("fail", port.name, observed=outcome.detail, cause=f"{_meaning(outcome)} {UNCONFIRMED}".strip())
     if outcome.failure == "damage":
         cause, fix = matrix.SYMPTOMS[matrix.DAMAGED]
-        return replace(failure, cause=cause, fix=fix, effect="damages-data")
+        return replace(failure, cause=cause, fix=fix, look=("dmesg | rdmakit explain -",), effect="damages-data")
     if _without_rdma(device, outcome):
         return replace(failure, cause="The device takes raw packets, and no RDMA.", fix="expect another port")
     if outcome.failure == "join-refused" and port.link_layer == "InfiniBand":

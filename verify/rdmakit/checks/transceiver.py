@@ -8,6 +8,7 @@ from ..base.frozen import replace
 from ..model.facts import Port
 from ..model.findings import Finding
 from ..model.link_health import Cable, Quantity, Sensor, Transceiver
+from . import remedies
 from .case import Case
 from .growth import link_of
 from .registry import check
@@ -132,4 +133,5 @@ def transceiver(case: Case) -> Iterator[Finding]:
         modules = [(cable, cable.transceiver) for cable in cables if cable.transceiver]
         found = [_finding(port, cable, module) for cable, module in modules if not module.garbled]
         if found:
-            yield replace(min(found, key=lambda one: ("fail", "warn", "pass").index(one.status)), owner=port.name)
+            worst = min(found, key=lambda one: ("fail", "warn", "pass").index(one.status))
+            yield replace(remedies.for_link(case, port, worst), owner=port.name)

@@ -49,5 +49,6 @@ class Context:
 
 def confirmed_by(finding: Finding) -> Assessment:
     """Return a finding as the proof of a cause."""
-    fix = "; ".join(finding.commands) or finding.fix
+    mending = () if finding.check == "port.counters" else finding.commands  # To reset a counter mends no cable.
+    fix = "; ".join(mending) or finding.fix
     return Assessment("confirmed", f"{finding.cause} Seen: {finding.observed}".strip(), fix)

@@ -194,8 +194,8 @@ def _from_pasted(finding: Finding) -> Match:
     title = f"{subject}: {finding.check} {'fails' if finding.status == 'fail' else 'warns'}"
     entry = Entry(finding.check, title, (), minor=finding.status == "warn")
     command = describe.record(finding.check).command
-    fix = "; ".join(finding.commands) or finding.fix
-    cause = Judged(finding.check, "confirmed", finding.cause or finding.observed, finding.observed, fix, command)
+    why = finding.cause or finding.observed
+    cause = Judged(finding.check, "confirmed", why, finding.observed, finding.fix, command)
     return Match(LogMatch(entry, 1, 0, finding.observed, hosts=finding.hosts), False, (), (cause,), command)
 
 

@@ -31,7 +31,7 @@ SYMPTOMS = {
     ),
     DAMAGED: (
         "Data was changed on its way: suspect the adapter, its PCIe link or the memory.",
-        "take the node out of service; dmesg | rdmakit explain -",
+        "take the node out of service, and have its kernel's log explained",
     ),
     NO_CM: (
         "Queue pairs pass when connected by hand, but not through rdma_cm.",

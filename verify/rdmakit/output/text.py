@@ -9,7 +9,7 @@ from collections import defaultdict
 
 from ..base.frozen import replace
 from ..base.text import printable
-from ..model.findings import Finding, Result
+from ..model.findings import Finding, Result, decisive
 from ..model.untested import in_findings
 
 VERDICT_WORDS = {"ready": "READY", "not-ready": "NOT READY", "unknown": "COULD NOT TELL"}
@@ -61,6 +61,14 @@ def command_lines(finding: Finding) -> list[str]:
     return [labelled("run", how_to_run(finding)), *(labelled("", line, wrap=False) for line in finding.commands)]
 
 
+def look_lines(finding: Finding, *, has_like: bool = False) -> list[str]:
+    """Return the commands that tell more of a finding. With `has_like`, it stands for other subjects too."""
+    if not finding.look:
+        return []
+    which = f"; for {finding.subject}, and likewise for the others" if has_like else ""
+    return [labelled("look", f"as root{which}:"), *(labelled("", line, wrap=False) for line in finding.look)]
+
+
 def some_names(names: list[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = f" and {len(distinct) - _MOST_SUBJECTS} more" if len(distinct) > _MOST_SUBJECTS else ""
@@ -107,45 +115,85 @@ def _with_all_commands(findings: list[Finding]) -> Finding:
     )
 
 
-def _details(result: Result, colour: bool) -> list[str]:
+def _is_gap(result: Result, finding: Finding) -> bool:
+    """Tell whether a finding says only that a capture or a snapshot lacks something."""
+    is_saved = result.kind == "check" and result.source != "live"
+    return is_saved and finding.status == "unknown" and not (finding.cause or finding.fix)
+
+
+def _alike(result: Result, findings: list[Finding]) -> list[list[Finding]]:
+    """Group the findings that say the same of several subjects. On one node, their figures may differ."""
     groups: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
-    for status in ("fail", "unknown", "warn"):
-        for finding in result.findings:
-            if finding.status == status and not (finding.advisory and status == "unknown"):
-                # Findings that say the same of several subjects are said once.
-                same = finding.layer if status == "unknown" else finding.check
-                groups[status, same, finding.observed, finding.cause, finding.fix, finding.workload].append(finding)
-    lines = []
-    for findings in groups.values():
-        first = findings[0]
-        title = (
-            f"{some_names([found.check for found in findings])}  {some_names([found.subject for found in findings])}"
-        )
-        if first.workload:
-            title += f" (as {first.workload})"
-        if first.scope == "fabric" and result.kind != "fabric":
-            title += " (outside this node)"
-        lines += ["", f"{paint(first.status.upper(), first.status, colour)} {printable(title)}"]
-        if result.kind == "fabric":  # Somebody has to walk to each of them.
-            lines += [labelled("also", found.subject) for found in findings[_MOST_SUBJECTS:]]
-        lines += [labelled(label, text) for label, text in (("seen", first.observed), ("cause", first.cause)) if text]
-        if first.fix:
-            lines.append(labelled("fix", first.fix, wrap=False))
-        lines += command_lines(_with_all_commands(findings))
-        if first.repair_tag:
-            lines.append(
-                labelled(
-                    "or", f"ansible-playbook -i INVENTORY rdmakit.stack.site --tags {first.repair_tag}", wrap=False
-                )
-            )
+    for found in findings:
+        same = found.layer if found.status == "unknown" else found.check
+        seen = "" if result.kind == "check" and found.cause else found.observed
+        key = found.status, same, seen, found.cause, found.fix, found.workload, found.scope, found.repair_tag
+        groups[key].append(found)
+    return list(groups.values())
+
+
+def _seen(findings: list[Finding]) -> list[str]:
+    """Return what was seen, with its subjects where it is not the same for all."""
+    subjects: dict[str, list[str]] = defaultdict(list)
+    for found in findings:
+        subjects[found.observed].append(found.subject)
+    if len(subjects) == 1:
+        return [labelled("seen", seen) for seen in subjects if seen]
+    return [labelled("seen", f"{', '.join(names)}: {seen}") for seen, names in subjects.items() if seen]
+
+
+def _block(result: Result, findings: list[Finding], colour: bool) -> list[str]:
+    first, subjects = findings[0], list(dict.fromkeys(found.subject for found in findings))
+    title = f"{some_names([found.check for found in findings])}  {some_names(subjects)}"
+    if first.workload:
+        title += f" (as {first.workload})"
+    if first.scope == "fabric" and result.kind != "fabric":
+        title += " (outside this node)"
+    lines = ["", f"{paint(first.status.upper(), first.status, colour)} {printable(title)}"]
+    if result.kind == "fabric":  # Somebody has to walk to each of them.
+        lines += [labelled("also", subject) for subject in subjects[_MOST_SUBJECTS:]]
+    elif result.kind == "check" and len(subjects) > _MOST_SUBJECTS:
+        lines.append(labelled("also", ", ".join(subjects[_MOST_SUBJECTS:])))
+    lines += _seen(findings)
+    if first.cause:
+        lines.append(labelled("cause", first.cause))
+    if first.fix:
+        lines.append(labelled("fix", first.fix, wrap=False))
+    lines += look_lines(first, has_like=any(found.look != first.look for found in findings))
+    lines += command_lines(_with_all_commands(findings))
+    if first.repair_tag:
+        playbook = f"ansible-playbook -i INVENTORY rdmakit.stack.site --tags {first.repair_tag}"
+        lines.append(labelled("or", playbook, wrap=False))
     return lines
+
+
+def _gaps(result: Result, gaps: list[Finding], colour: bool) -> list[str]:
+    """Return one block for all that a capture lacks, which is no fault of the node."""
+    if not gaps:
+        return []
+    lines = ["", f"{paint('UNKNOWN', 'unknown', colour)} what was saved does not tell these; check on the node itself"]
+    for findings in _alike(result, gaps):
+        checks = some_names([found.check for found in findings])
+        lines.append(printable(f"  {checks}  {some_names([one.subject for one in findings])}: {findings[0].observed}"))
+    return lines
+
+
+def _details(result: Result, colour: bool) -> list[str]:
+    """Return the faults, the worst first. Within a status, those that spare jobs come last."""
+    findings = sorted(
+        decisive(result), key=lambda found: (_WORST_FIRST.index(found.status), found.effect == "spares-jobs")
+    )
+    faults = [found for found in findings if not _is_gap(result, found)]
+    blocks = [line for group in _alike(result, faults) for line in _block(result, group, colour)]
+    return blocks + _gaps(result, [found for found in findings if _is_gap(result, found)], colour)
 
 
 def as_text(result: Result, colour: bool = False) -> str:
     verdict = VERDICT_WORDS[result.verdict]
     how = f"{result.kind}, level {result.level}" + ("" if result.source == "live" else f", from a {result.source}")
+    name = "The saved scan" if result.kind == "fabric" and result.source != "live" else printable(result.host)
     lines = [
-        f"{printable(result.host)}: {paint(verdict, result.verdict, colour)}  ({how})",
+        f"{name}: {paint(verdict, result.verdict, colour)}  ({how})",
         *_table(result, colour),
         *_details(result, colour),
     ]

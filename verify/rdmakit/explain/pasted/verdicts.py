@@ -87,7 +87,7 @@ def _without_made_up_name(finding: Finding, listing_has_several: bool) -> Findin
     if not number.isdigit():
         return finding
     subject = f"port {number} of those shown" if listing_has_several else "the port"
-    return replace(finding, subject=subject, fix=finding.fix.replace(f"-C {name} ", "-C DEVICE "))
+    return replace(finding, subject=subject, commands=(), look=())  # They would have the name in them.
 
 
 def of_ports(listing: Listing) -> Iterator[Finding]:
