@@ -73,8 +73,8 @@ def _finding(case: Case, device: Device, port: Port) -> Finding:
         if drops := _saturated_drops(port):
             cause = f"The link has gone down {drops} times or more: suspect its cable first. {cause}"
         fix = "look at the cable; then reset the counters, and see whether they grow"
-        reset = (f"perfquery -R -C {quote(device.name)} -P {port.number}",) if port.link_layer == "InfiniBand" else ()
-        return Finding("warn", port.name, observed=observed, cause=cause, fix=fix, commands=reset)
+        clear = (f"perfquery -R -C {quote(device.name)} -P {port.number}",) if port.link_layer == "InfiniBand" else ()
+        return Finding("warn", port.name, observed=observed, cause=cause, fix=fix, commands=clear)
     return Finding("pass", port.name, observed)
 
 
