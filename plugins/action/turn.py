@@ -8,20 +8,23 @@ from ...verify.rdmakit.base import records
 from ...verify.rdmakit.base.frozen import replace
 from ...verify.rdmakit.base.text import printable
 from ...verify.rdmakit.plans import disruption
-from ...verify.rdmakit.upgrade import turns
+from ...verify.rdmakit.upgrade import kubectl, turns
 from ..plugin_utils.action import PLAN, Action
 
-_OPTIONS = ("slurm", "slurm_name", "drain", "resume", "before", "after", "acceptance", "timeout")
+_OPTIONS = ("slurm", "slurm_name", "kubeconfig", "drain", "resume", "before", "after", "acceptance", "timeout")
 
 
 class ActionModule(Action):
+    def _reason(self) -> str:
+        return printable(" ".join(str(self._task.args.get("reason", "")).split()))
+
     def _on_node(self, step: str, **more: object) -> dict[str, Any]:
         return self.on_node(
             "turn",
             step=step,
             **more,
             options={name: self.values[f"upgrade_{name}"] for name in _OPTIONS},
-            reason=printable(" ".join(str(self._task.args.get("reason", "")).split())),
+            reason=self._reason(),
             **{name: self.values[name] for name in ("link_wait", "check_timeout")},
         )
 
@@ -36,6 +39,8 @@ class ActionModule(Action):
             return found
         way = str(found["way"]) if drains else ""
         turns.require_way_out(plan, way, self.values)
+        if way and (cluster := kubectl.for_host(self.values, self.task_vars, "site")):
+            cluster.check()
         others = [subnet.others for subnet in plan.subnets] if any(one.reboots for one in changes) else []
         # A node with new addresses need not reach one that has the old, and an earlier run may have given it some.
         readdressed = plan.unfinished or any(one.role == "network" for one in changes)
@@ -54,4 +59,15 @@ class ActionModule(Action):
 
     def act(self) -> dict[str, Any]:
         step = self._task.args["step"]
-        return self._plan() if step == "plan" else self._on_node(step)
+        if step == "plan":
+            return self._plan()
+        # Kubernetes comes first, so that the node's own note of an unfinished turn outlasts the cordon.
+        cluster, note = kubectl.for_host(self.values, self.task_vars, "site"), ""
+        if cluster and step == "drain":
+            cluster.drain()
+        elif cluster and step == "failed":
+            cluster.cordon(f"failed: {self._reason()}")
+        elif cluster and step == "resume":
+            note = cluster.uncordon()
+        answer = self._on_node(step)
+        return {**answer, "note": f"{note} {answer.get('note', '')}".strip()} if note else answer

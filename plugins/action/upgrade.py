@@ -20,6 +20,7 @@ from ...verify.rdmakit.model import snapshot_file
 from ...verify.rdmakit.model.result_file import sound_result
 from ...verify.rdmakit.model.upgrade_progress import UNDER_WAY, Progress
 from ...verify.rdmakit.output.text import changes_as_text
+from ...verify.rdmakit.upgrade import kubectl
 from ..plugin_utils.action import Action
 
 _PREFIX = "upgrade_"
@@ -69,11 +70,29 @@ class ActionModule(Action):
         files.write(self._path(kind), json.dumps(document, indent=1) + "\n")
         Display().display(changes_as_text(result, ANSIBLE_COLOR))
 
+    def _in_kubernetes(self, step: str, progress: Progress) -> str:
+        """Do the controller's part of a step, before the node's, and return a note on it."""
+        cluster = kubectl.for_host(self.values, self.task_vars, "upgrade")
+        if cluster is None:
+            return ""
+        if step == "plan":
+            cluster.check()
+        elif step == "drain":
+            cluster.drain()
+        elif step == "roll_back":
+            cluster.cordon(f"failed: {progress.reason}")
+        elif step == "finish" and progress.stage == "rolling-back":
+            cluster.cordon(f"rolled back: {progress.reason}")
+        elif step == "finish":
+            return cluster.uncordon()
+        return ""
+
     def act(self) -> dict[str, Any]:
         step, progress = self._task.args["step"], self._progress()
         values = {**self.values, "upgrade_reimage": _digest(self.values["upgrade_reimage"])}
         if progress.reimage is not None and progress.stage in UNDER_WAY:
             self._with_our_command(progress)
+        note = self._in_kubernetes(step, progress)
         answer = self.on_node(
             "upgrade",
             step=step,
@@ -85,6 +104,8 @@ class ActionModule(Action):
             else "",
             **{name: values[name] for name in ("allow_reboot", "link_wait", "check_timeout")},
         )
+        if note:
+            answer["note"] = f"{note} {answer.get('note', '')}".strip()
         if "snapshot" in answer:  # Before the progress, which relies on it.
             files.write(self._path("before"), str(answer.pop("snapshot")))
         if "progress" in answer:

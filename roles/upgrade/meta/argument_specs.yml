@@ -42,6 +42,19 @@ argument_specs:
       rdmakit_upgrade_slurm_name:
         description: The node's name in Slurm. Unset, it is its short host name.
         type: str
+      rdmakit_upgrade_kubeconfig:
+        description: >-
+          A kubeconfig on the controller, relative to the inventory's folder. If it is set, kubectl cordons and drains
+          the node in the cluster of its current context.
+        type: str
+      rdmakit_upgrade_kubernetes_name:
+        description: The node's name in Kubernetes. Unset, it is its name in the inventory, in lower case.
+        type: str
+      rdmakit_upgrade_kubectl_drain_options:
+        description: More options for `kubectl drain`, such as --delete-emptydir-data.
+        type: list
+        elements: str
+        default: []
       rdmakit_upgrade_drain:
         description: >-
           A command on the node that drains it with $RDMAKIT_REASON, and returns once it is idle. It exits 3 if somebody

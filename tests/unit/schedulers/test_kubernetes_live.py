@@ -270,3 +270,24 @@ def test_the_chart_refuses_a_bad_value(plane, value, words):
     done = plane.helm("template", CHART, "--set", value, check=False)
     assert done.returncode != 0
     assert words in done.stderr
+
+
+def test_the_manuals_commands_remove_what_a_gate_has_left(plane, pod):
+    assert pod.after(NO_VERBS) == "T"
+    manual = (CHART.parents[2] / "docs/kubernetes.md").read_text()
+    lines = manual.partition("Remove them:\n\n```sh\n")[2].partition("```")[0].replace("gpu017", "gpu1")
+    subprocess.run(["sh", "-ec", lines], env=plane.environment, check=True, capture_output=True)
+    node = plane.node("gpu1")
+    assert (node["spec"], {"labels", "annotations"} & set(node["metadata"])) == ({"taints": [GPU]}, set())
+    assert {"Ready", "RDMAReady"} & set(plane.conditions("gpu1")) == {"Ready"}
+
+
+def test_an_expectation_and_a_cap_reach_the_pod_as_they_were_given(plane):
+    wanted = {"ports": [{"device": "mlx5_*", "count": 8}], "min_memlock_kib": 67108864}
+    where = ("given", CHART, "--namespace=default")
+    plane.helm("install", *where, f"--set-json=expectation={json.dumps(wanted)}", "--set-json=gate.mostTainted=8")
+    plane.helm("upgrade", *where, "--reuse-values", "--set=gate.enforce=true")
+    shipped = plane.call("GET", "/api/v1/namespaces/default/configmaps/given-expectation")["data"]["expect.json"]
+    assert json.loads(shipped, parse_float=str) == wanted
+    spec = plane.call("GET", "/apis/apps/v1/namespaces/default/daemonsets/given-gate")["spec"]["template"]["spec"]
+    assert "--most-drained=8" in spec["containers"][0]["args"]

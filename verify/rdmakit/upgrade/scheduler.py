@@ -1,4 +1,7 @@
-"""Takes a node out of service for a change, and puts it back: through Slurm, or the site's own commands."""
+"""Takes a node out of service for a change, and puts it back: through Slurm, or the site's own commands.
+
+In Kubernetes the controller does that (kubectl.py), and this side only knows that it does.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from ..base import programs
 from ..base.errors import InputError
 from ..facts import rdma_users
 from ..facts.tree import Tree
+from ..knowledge.starters import KUBELETS
 from ..schedulers import cap, drain_policy
 from ..schedulers.interface import Node
 from ..schedulers.slurm import Slurm
@@ -39,13 +43,17 @@ class Scheduler:
         self._options, self._seconds, self._tree = options, options["timeout"], tree
         slurm = Slurm(name=options["slurm_name"]) if options["slurm"] and not options["drain"] else None
         self._slurm = slurm if slurm and slurm.scontrol else None
+        self._cordoned = list(KUBELETS) if options.get("kubeconfig") else []  # The daemons that kubectl stills.
 
     @property
     def way(self) -> str:
         """How the node is drained. Empty if it is not."""
-        if self._slurm:
-            return "in Slurm"
-        return "by rdmakit_upgrade_drain" if self._options["drain"] else ""
+        ways = {
+            "in Slurm": self._slurm,
+            "by rdmakit_upgrade_drain": self._options["drain"],
+            "by kubectl": self._cordoned,
+        }
+        return " and ".join(way for way, used in ways.items() if used)
 
     def _nhcs_reason(self, node: Node) -> str:
         reason = node.reason.rpartition(_EARLIER)[2] if node.reason.startswith(self._mark) else node.reason
@@ -54,19 +62,27 @@ class Scheduler:
     def check(self) -> None:
         """Raise unless draining can work, or no job runs or can start here."""
         if self._slurm:
-            if others := rdma_users.schedulers(self._tree, but=["slurmd"]):
+            if others := rdma_users.schedulers(self._tree, but=["slurmd", *self._cordoned]):
                 raise InputError(
                     f"It runs {', '.join(others)} too, whose jobs a drain in Slurm does not end. "
-                    "Set rdmakit_upgrade_drain and rdmakit_upgrade_resume to commands that drain it in both."
+                    "For a kubelet, set rdmakit_upgrade_kubeconfig. "
+                    "Or set rdmakit_upgrade_drain and rdmakit_upgrade_resume to commands that drain it in both."
                 )
             try:
                 self._slurm.own()
             except InputError as error:
                 raise InputError(f"{error}. For a node outside Slurm, set rdmakit_upgrade_slurm to false") from error
+        elif self._cordoned and not self._options["drain"]:
+            if others := rdma_users.agents(self._tree, but=self._cordoned):
+                raise InputError(
+                    f"It runs {', '.join(others[:8])} too, whose jobs kubectl does not end. "
+                    "Set rdmakit_upgrade_drain and rdmakit_upgrade_resume, or stop them first."
+                )
         elif not self.way and (users := [*rdma_users.agents(self._tree), *rdma_users.jobs(self._tree)]):
             raise InputError(
                 f"It runs {', '.join(users[:8])}, and there is no way to drain it: no scontrol is used here. "
-                "Set rdmakit_upgrade_drain and rdmakit_upgrade_resume, or stop them first."
+                "Set rdmakit_upgrade_kubeconfig, or rdmakit_upgrade_drain and rdmakit_upgrade_resume, "
+                "or stop them first."
             )
 
     def drain(self, why: str) -> bool:

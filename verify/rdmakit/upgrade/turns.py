@@ -22,7 +22,10 @@ def require_way_out(plan: disruption.Plan, way: str, values: Mapping[str, Any]) 
     if not values["allow_drain"]:
         advice = "Wait until it is idle, or set rdmakit_allow_drain to have it drained first."
     elif not way:
-        advice = "It cannot be drained in Slurm: set rdmakit_upgrade_drain and rdmakit_upgrade_resume."
+        advice = (
+            "It cannot be drained in Slurm: set rdmakit_upgrade_drain and rdmakit_upgrade_resume, "
+            "or rdmakit_upgrade_kubeconfig."
+        )
     elif disruption.disturbed(plan.changes, [], plan.mounts) and not values["upgrade_before"]:
         advice = "Draining ends no mount: unmount first, or set rdmakit_upgrade_before and rdmakit_upgrade_after."
     else:
