@@ -17,7 +17,7 @@ LEVELS = (
     "facts probes checks cluster",
     "packages",
     "node fabric output schedulers",
-    "plans mesh explain",
+    "plans mesh explain audit",
     "upgrade",
     "commands actions testinfra",
     "cli",

@@ -15,8 +15,8 @@ from ..fabric import shape, topology
 from ..model.matrix import Attachment
 from ..output import formats
 from ..output.folder import ENDINGS, SCAN_ENDING, Folder
-from . import options
-from .output import emit_cluster
+from . import load_captures, options
+from .output import add_verbose, emit_cluster
 from .overwrite_guard import is_same_file
 
 _RESULTS = (*ENDINGS, SCAN_ENDING)
@@ -24,7 +24,9 @@ _RESULTS = (*ENDINGS, SCAN_ENDING)
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "folder", metavar="DIR", help="holds HOST.check.json and HOST.mesh.json, and perhaps fabric.json"
+        "folder",
+        metavar="DIR",
+        help="holds HOST.check.json and HOST.mesh.json, and perhaps fabric.json; or snapshots, sosreports and bundles",
     )
     parser.add_argument("--hosts", metavar="HOSTLIST", help="hosts that are unknown if they left no result")
     parser.add_argument("--topology", metavar="FILE", help="the output of ibnetdiscover, for naming a switch")
@@ -36,6 +38,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     options.add_strict(parser)
     options.add_output(parser, formats.offered_by("report"))
+    add_verbose(parser)
 
 
 def _is_empty(path: str) -> bool:
@@ -54,7 +57,10 @@ def _nodes(folder: Folder, listed: list[str]) -> dict[str, NodeResults]:
             raise InputError(problem)
         folder.hold(no_result(kind, host, f"its {kind} result is an empty file"))
     if not folder.nodes:
-        raise InputError(f"{path} has no HOST.check.json or HOST.mesh.json; rdmakit_results_dir is where they go")
+        raise InputError(
+            f"{path} has no HOST.check.json or HOST.mesh.json, and no snapshot, sosreport or bundle; "
+            "rdmakit_results_dir is where results go"
+        )
     return {**dict.fromkeys(listed, NodeResults()), **folder.nodes}
 
 
@@ -101,8 +107,14 @@ def run(arguments: Namespace) -> int:
         raise InputError(
             f"--output {arguments.output} is the place of a result in {arguments.folder}: name another file"
         )
+    if arguments.output not in (None, "-") and load_captures.holds(arguments.folder, arguments.output):
+        raise InputError(
+            f"--output {arguments.output} is a capture in {arguments.folder}, or part of one: name another"
+        )
     try:
         listed, folder = hostlist.expand(arguments.hosts or ""), Folder(arguments.folder)
+        for result in load_captures.results(folder.path, set(folder.nodes), arguments.max_age):
+            folder.hold(result)
         nodes, cables = _nodes(folder, listed), _cables(arguments.topology)
         summary = summarise(nodes, cables, scans=folder.scans, strict=arguments.strict, max_age=arguments.max_age)
         return emit_cluster(summary, arguments)

@@ -105,6 +105,7 @@ class Expectation:
     """The whole file."""
 
     schema: int = 1  # The format's version.
+    comment: tuple[str, ...] = ()  # Lines for the reader, since JSON has no comments. They change no verdict.
     ports: tuple[ExpectedPort, ...] = ()  # Once there is one that is not `software`, no other can fail the node.
     interfaces: tuple[ExpectedInterface, ...] = ()  # The interfaces that must be up, with their settings.
     ignore: tuple[str, ...] = ()  # Patterns of devices or ports to leave out, such as `mlx5_[4-7]` or `mlx4_0:2`.

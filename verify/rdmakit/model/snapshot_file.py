@@ -61,6 +61,12 @@ def read(path: str) -> tuple[Facts, str, Expectation]:
         raise InputError(
             f"{error}. `rdmakit explain FILE` reads logs, and the output of ibstat and its like"
         ) from error
+    return from_document(document, path)
+
+
+def from_document(document: object, path: str) -> tuple[Facts, str, Expectation]:
+    """The same for a snapshot that has been parsed. `path` names it in errors."""
+    where = f"the snapshot {path}"
     if not isinstance(document, dict) or document.get("kind") != "snapshot" or "facts" not in document:
         raise InputError(f"{path} is not a snapshot: `rdmakit snapshot` writes one")
     if document.get("schema") != SCHEMA:
