@@ -19,6 +19,7 @@ from .base.errors import InputError
 
 # Each is a module in commands/. Its summary stands here, so that --help imports none of them.
 COMMANDS = {
+    "audit": "find what is wrong with a cluster over SSH or Slurm, and change nothing",
     "check": "test this node, and name the cause of what is wrong",
     "explain": "say what an error message or a log means, and what to do",
     "env": "print the settings that make NCCL, UCX, Open MPI and libfabric use RDMA",
@@ -26,13 +27,16 @@ COMMANDS = {
     "expect": "write an expectation from a good node",
     "diff": "say what changed since a snapshot, regressions first",
     "history": "record this node's link counters, or list its flaps and error rates",
-    "gate": "check this node for Slurm or NHC, and drain it where that is safe",
+    "bundle": "pack this node's facts, logs and tool outputs for a vendor's support",
+    "gate": "check this node for Slurm, NHC or Kubernetes, and drain it where that is safe",
     "mesh": "move data between nodes; run the same command on each",
     "fabric": "look for bad cables and subnet managers on the InfiniBand subnet",
     "report": "give one verdict for a cluster, and locate its faults",
+    "validate": "check an inventory's variables, without contacting a host",
 }
 _EXIT_CODES = "Exit codes: 0 ready, 1 not ready, 2 bad usage or input, 3 could not tell."
 # Their --output must not keep an earlier verdict when they fail. Once they run, mesh and report see to that themselves.
+# That of audit is a folder, and is its own to look after.
 _JUDGES = ("check", "diff", "fabric")
 _ALL_JUDGES = (*_JUDGES, "mesh", "report")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # More than all imports make. They leave no garbage to look for.
@@ -42,19 +46,27 @@ def _command(name: str) -> ModuleType:
     return importlib.import_module(f".commands.{name}", __package__)
 
 
-def parser_for(argv: Sequence[str]) -> argparse.ArgumentParser:
-    """Return a parser that has the options of the command in `argv`, and of no other."""
+class _Parser(argparse.ArgumentParser):
+    def format_help(self) -> str:
+        from .commands import examples  # Only now, so that a command's start does not pay for it.
+
+        return super().format_help() + examples.for_help(self.prog.partition(" ")[2])
+
+
+def parser_for(argv: Sequence[str], *, complete: bool = False) -> argparse.ArgumentParser:
+    """Return a parser that has the options of the command in `argv`, and of no other unless it is to be `complete`."""
     description = "Proves that RDMA works, or names the cause and the fix."
     # Asking for the terminal's width would import three compression libraries.
     style: dict[str, Any] = {"allow_abbrev": False, "formatter_class": partial(argparse.HelpFormatter, width=100)}
-    parser = argparse.ArgumentParser(prog="rdmakit", description=description, epilog=_EXIT_CODES, **style)
+    epilog = f"{_EXIT_CODES} `rdmakit COMMAND --help` has each command's own, with its options."
+    parser = _Parser(prog="rdmakit", description=description, epilog=epilog, **style)
     parser.add_argument("--version", action="version", version=f"rdmakit {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND", prog="rdmakit")
     chosen = next((word for word in argv if word in COMMANDS), None)
     for name in [chosen] if chosen and chosen == argv[0] else COMMANDS:
         summary = COMMANDS[name]
         own = commands.add_parser(name, help=summary, description=summary, epilog=_EXIT_CODES, **style)
-        if name == chosen:
+        if complete or name == chosen:
             _command(name).add_options(own)
     return parser
 
@@ -77,7 +89,10 @@ def _leave_unknown_unparsed(argv: Sequence[str], error: BaseException) -> None:
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     try:
-        return parser_for(argv).parse_args(argv)
+        parser = parser_for(argv)
+        if not argv:  # No success, or a gate whose command is an empty variable would pass.
+            parser.exit(2, parser.format_help())
+        return parser.parse_args(argv)
     except SystemExit as leaving:
         if not leaving.code:  # --help or --version.
             raise
