@@ -13,7 +13,7 @@ from rdmakit.cluster.summary import summarise
 from rdmakit.output.html import as_html
 
 PICTURE = Path(__file__).parents[1] / "docs/report.png"
-WIDTH, HEIGHT = 1240, 1756  # Down to the end of the heat maps.
+WIDTH, HEIGHT = 1240, 1798  # Down to the end of the heat maps.
 COLOURS = 64
 
 

@@ -187,6 +187,16 @@ def test_the_hosts_behind_a_dead_rail_are_named_under_it():
     assert (said.startswith("FAIL mesh.rail"), "hits n[0-5] (unknown)" in said) == (True, True)
 
 
+def test_the_hosts_behind_a_switch_are_all_named_even_if_they_form_no_range():
+    hosts = [f"rack{number}-first-node" for number in range(40)]
+    summary = summary_of(hosts=hosts, outcome=lambda a, b, rail: ".x"[rail and (a < 16) != (b < 16)])
+    assert "rack[0-15]-first-node mlx5_1:1" in faults(cluster.as_text(summary))[0]
+    hosts = [f"{letter * 12}1" for letter in "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMN"]
+    summary = summary_of(hosts=hosts, outcome=lambda a, b, rail: ".x"[rail and (a < 16) != (b < 16)])
+    assert len(summary.result.findings[0].subject) < 250
+    assert [host for host in hosts if host in faults(cluster.as_text(summary))[0]] == hosts[:16]
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_however_many_faults_there_are_each_host_is_shown_with_its_own_port_and_cause(seed):
     pick, hosts = random.Random(seed), [f"h{letter}x" for letter in "abcdefghijklmnopqrstuvwxyz"]
@@ -219,6 +229,13 @@ def test_the_shortest_form_keeps_the_switch_port_and_leaves_out_long_lists_of_co
     text = cluster.as_text(summary)
     assert ("n0 mlx5_0:1 (leaf4 port 2), mlx5_1:1: " in text, printed_commands(text)) == (True, [])
     assert len(printed_commands(cluster.as_text(summary, verbose=True))) == 6
+
+
+def test_a_command_that_tells_more_is_shown_for_the_host_that_it_is_right_for():
+    summary = summary_of({host: [replace(DOWN, look=(f"lspci -s {host}",))] for host in ("n1", "n2")})
+    assert "look on n1, as root; likewise for the others: lspci -s n1" in faults(cluster.as_text(summary))[0]
+    full = faults(cluster.as_text(summary, verbose=True))
+    assert [re.search(r"hosts (\S+) .* lspci -s (\S+)", said).groups() for said in full] == [("n1", "n1"), ("n2", "n2")]
 
 
 def test_junit_keeps_warnings_and_faults_that_name_no_host():

@@ -46,7 +46,7 @@ def node(host="n1", flaps=(), growth=None, effective=1.5e-254, serial="MT01", ag
 def check(tmp_path):
     def output(form, **changes):
         (tmp_path / "snapshot").write_text(node(**changes))
-        _, out, errors = run("check", "--from", tmp_path / "snapshot", "--format", form, "--verbose")
+        _, out, errors = run("check", "--from", tmp_path / "snapshot", "--format", form)
         assert not errors
         return out
 

@@ -4,6 +4,7 @@ import base64
 import re
 import struct
 import zlib
+from html import unescape
 
 import pytest
 from support import large_site
@@ -68,9 +69,12 @@ def test_the_maps_name_the_bad_hosts(page):
     assert "<summary>Rail mlx5_5:1: bad on gpu200</summary>" in page
 
 
-def test_only_commands_are_set_as_code(page):
-    lines = {line for block in re.findall(r"(?s)<pre>(?:<code>)?(.*?)</", page) for line in block.splitlines()}
-    assert {line.split()[0] for line in lines} == {"scontrol", "ip", "export"}
+def test_only_commands_are_set_as_code(summary, page):
+    lines = {
+        line for block in re.findall(r"(?s)<pre>(?:<code>)?(.*?)</", page) for line in unescape(block).splitlines()
+    }
+    commands = {line for found in summary.result.findings for line in (*found.commands, *found.look)}
+    assert {line for line in lines if not line.startswith(("scontrol ", "export "))} == commands
 
 
 @pytest.mark.slow

@@ -50,9 +50,10 @@ def host_subjects(findings: Iterable[Finding]) -> list[tuple[str, str]]:
 
 
 def shared_place(found: Finding) -> str:
-    if found.hosts and found.check not in _SUBJECT_NAMES_THE_HOSTS:
-        return f"{found.subject} ({fold(found.hosts)})"
-    return found.subject
+    """Return the subject, and the hosts unless it names them all."""
+    ranges = fold(found.hosts)
+    is_named = found.check in _SUBJECT_NAMES_THE_HOSTS and (len(found.hosts) <= 2 or found.subject.startswith(ranges))
+    return f"{found.subject} ({ranges})" if ranges and not is_named else found.subject
 
 
 def where(findings: Iterable[Finding]) -> str:

@@ -18,6 +18,7 @@ from .evidence import FEWEST_ON_A_LEAF, Evidence, standing_out
 from .links import Links, Rail, as_bits, connected, count, members
 
 _MOST_NAMED = 8
+_LONGEST_SUBJECT = 200
 _MOST_FLAKY_PORTS = 3  # On one rail, unless they stand out.
 _TOO_MANY_FOR_CHANCE = 16  # Ports of one rail that fail alike, wherever they are.
 _BETWEEN_SWITCHES = "look at the links between switches"
@@ -38,8 +39,10 @@ def _names(evidence: Evidence, ports: Iterable[int]) -> str:
     return _some(map(evidence.links.name, ports))
 
 
-def _all_names(evidence: Evidence, ports: Iterable[int]) -> str:
-    return names.places((evidence.links.host(port), evidence.links.ports[port].name) for port in ports)
+def _all_names(evidence: Evidence, ports: Collection[int]) -> str:
+    """A subject is repeated for each of its hosts, so it must stay short even where they are scattered."""
+    places = names.places((evidence.links.host(port), evidence.links.ports[port].name) for port in ports)
+    return places if len(places) <= _LONGEST_SUBJECT else _names(evidence, ports)
 
 
 def _finding(evidence: Evidence, check: str, subject: str, observed: str, ports: Collection[int], mark: str) -> Finding:

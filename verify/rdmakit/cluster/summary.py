@@ -173,7 +173,7 @@ def _grouped(findings: list[tuple[str, Finding]]) -> Iterator[Finding]:
     for host, found in findings:
         said = (found.status, found.check, found.subject, found.observed, found.cause, found.fix)
         weight = (found.scope, found.effect, found.workload, found.blocked_by)
-        groups[(*said, *weight, found.repair_tag, found.commands, found.until_reboot)].append((host, found))
+        groups[(*said, *weight, found.repair_tag, found.commands, found.look, found.until_reboot)].append((host, found))
     for group in groups.values():
         yield replace(group[0][1], hosts=tuple(dict.fromkeys(host for host, _ in group)))
 

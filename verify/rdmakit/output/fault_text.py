@@ -13,7 +13,7 @@ from ..cluster import names
 from ..cluster.faults import Fault, Kind, host_subjects, is_on_each_host, where
 from ..cluster.summary import Summary, cable_of
 from ..model.findings import Finding
-from .text import command_lines, how_to_run, labelled, paint
+from .text import command_lines, how_to_run, labelled, look_lines, paint
 
 WIDTH = 100
 HEADINGS: dict[Kind, str] = {
@@ -77,6 +77,16 @@ def _commands(fault: Fault, most: int | None) -> list[str]:
     return [labelled("", "(the full report has its commands)")] if most and len(lines) > most else lines
 
 
+def _look(fault: Fault) -> list[str]:
+    """Return the commands that tell more, for the first place that has any."""
+    found = next((found for found in fault.findings if found.look), None)
+    if found is None:
+        return []
+    on = f"on {fold(found.hosts)}, " if found.hosts else ""
+    others = "; likewise for the others" if any(other.look != found.look for other in fault.findings) else ""
+    return [labelled("look", f"{on}as root{others}:"), *(labelled("", line, wrap=False) for line in found.look)]
+
+
 def _others(fault: Fault, summary: Summary) -> list[str]:
     hit = fault.hits_others(strict=summary.result.strict)
     lines = dict.fromkeys(f"{fold(found.hosts)} ({found.status}): {found.observed}" for found in hit)
@@ -112,6 +122,7 @@ def roomy(fault: Fault, summary: Summary, colour: bool) -> list[str]:
         *_wordings("cause", fault.says("cause"), fault),
         *_others(fault, summary),
         *_fix(fault),
+        *_look(fault),
         *_commands(fault, None),
         "",
     ]
@@ -134,5 +145,5 @@ def in_full(fault: Fault, summary: Summary, colour: bool) -> list[str]:
             ("fix", found.fix),
         )
         lines += [labelled(label, text, wrap=label != "fix") for label, text in parts if text]
-        lines += [*command_lines(found), ""]
+        lines += [*look_lines(found), *command_lines(found), ""]
     return lines

@@ -31,7 +31,7 @@ _MOST_LABELS = 16
 _MOST_RAILS = 32
 _SIDE, _SIDE_BY_SIDE = 512, 384  # Pixels.
 _LABEL_HEIGHT = 13
-_LONGEST_LABEL = 22
+_LONGEST_LABEL = 20
 
 Outcomes = Mapping[int, list[int]]  # By port, the hosts that it has in each row of _CELLS but the last.
 

@@ -21,7 +21,7 @@ from .text import VERDICT_WORDS, how_to_run
 
 _START = '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
 _STYLE = """
-body { font: 15px/1.4 system-ui, sans-serif; color: #222; max-width: 78em; margin: 1.2em auto; padding: 0 1em }
+body { font: 15px/1.4 system-ui, sans-serif; color: #222; max-width: 80em; margin: 1.2em auto; padding: 0 1em }
 h1 { margin: 0 } h2 { font-size: 1.2em; margin: 1.1em 0 .3em } h3 { font-size: 1em; margin: 0 0 .6em }
 p { margin: .4em 0 } a { color: #0b57a4 } summary { cursor: pointer } .aside { color: #666; font-size: 13px }
 table { border-collapse: collapse; width: 100% }
@@ -31,14 +31,14 @@ td { overflow-wrap: anywhere } td:first-child { white-space: nowrap }
 .faults summary { color: #0b57a4 }
 pre { white-space: pre-wrap; overflow-wrap: anywhere; margin: .3em 0; padding: .4em; background: #f1f1f1 }
 .fail, .not-ready { color: #b2182b } .warn { color: #8a5a00 } .unknown { color: #7b3294 } .ready { color: #1b6e37 }
-.fabrics { display: flex; flex-wrap: wrap; gap: 1em } .fabrics section { flex: 1 1 0; min-width: 34em }
+.fabrics { display: flex; flex-wrap: wrap; gap: 1em } .fabrics section { flex: 1 1 0 }
 .map { display: flex; gap: .3em; margin: .6em 0; font-size: 12px; line-height: 12px }
 .map img { image-rendering: pixelated; flex: none } .map div { position: relative } .map b { visibility: hidden }
 .map span { position: absolute; margin-top: -6px; white-space: nowrap }
-.axis span { right: 0; color: #666 } .bad { width: 9em } .bad span::before { content: "\\25C2\\A0" }
+.axis span { right: 0; color: #666 } .bad { width: 12em; flex: none } .bad span::before { content: "\\25C2\\A0" }
 i { display: inline-block; width: .9em; height: .9em; margin: 0 .3em 0 .8em } i:first-of-type { margin-left: 0 }
 .node { margin: .3em 0 1em 1.1em; scroll-margin-top: 3em }
-.node:target { outline: 2px solid #0b57a4; outline-offset: 4px }
+.traits { columns: 22em } .node:target { outline: 2px solid #0b57a4; outline-offset: 4px }
 """
 _MOST_LINKS_SHOWN = 3
 _MOST_WORDINGS_SHOWN = 3
@@ -124,10 +124,11 @@ def _finding(found: Finding, number: int | None) -> str:
     """Return a row of a node's own table. `number` is that of the fault which the finding belongs to."""
     check = escaped(found.check) if number is None else f'<a href="#fault-{number}">{escaped(found.check)}</a>'
     fix = f"<div>Fix: {escaped(found.fix)}</div>" if found.fix else ""
+    look = f"To see more, run as root:{_code(found.look)}" if found.look else ""
     run = f"Run {how_to_run(found)}{_code(found.commands)}" if found.commands else ""
     return (
         f'<tr><td class="{escaped(found.status)}">{escaped(found.status)}<td>{check}<td>{escaped(found.subject)}'
-        f"<td><b>{escaped(found.cause)}</b><div>{escaped(found.observed)}</div>{fix}{run}"
+        f"<td><b>{escaped(found.cause)}</b><div>{escaped(found.observed)}</div>{fix}{look}{run}"
     )
 
 
@@ -151,7 +152,7 @@ def _set_up(summary: Summary, host: str) -> str:
     lines += [f"{name}: {value}" for name, value in profile.traits.items()] if profile else []
     ports = summary.views[host].ports if host in summary.views else ()
     lines += [f"{port.name}: {speed.in_words(port.speed)}" for port in ports if port.speed]
-    text = f'<p class="aside">{"<br>".join(map(escaped, lines))}</p>'
+    text = f'<p class="aside traits">{"<br>".join(map(escaped, lines))}</p>'
     if profile:
         text += "".join(f"<p>{escaped(remark)}</p>" for remark in profile.remarks)
     if profile and profile.settings:
