@@ -11,7 +11,7 @@ from typing import TypeVar
 from ..base.errors import InputError
 from ..base.frozen import replace
 from ..checks.case import Case
-from ..facts.tree import READ_SECONDS, Tree
+from ..facts.tree import READ_SECONDS
 from ..model import expectation
 from ..model.findings import Result
 from ..model.workload import Workload
@@ -19,7 +19,7 @@ from ..node.examine import examine, wait_for_links, with_next_boot
 from ..output import formats
 from ..output.formats import FORMATS
 from . import options
-from .load_case import case_from, detailed
+from .load_case import case_from, detailed, tree_of
 from .output import emit
 
 Item = TypeVar("Item")
@@ -37,6 +37,8 @@ def add_options(parser: ArgumentParser) -> None:
     viewpoint = parser.add_mutually_exclusive_group()
     viewpoint.add_argument("--user", metavar="NAME", help="test as this user, in a fresh login session")
     viewpoint.add_argument("--unit", metavar="UNIT", help="test with this systemd unit's limits, user and sandbox")
+    pid = options.matching("[1-9][0-9]{0,8}", "the number of a process")
+    viewpoint.add_argument("--pid", type=pid, help="test in the place of a running process, as of a container or a job")
     options.add_sources(viewpoint)
     parser.add_argument("--baseline", metavar="SNAPSHOT", help="judge error counters by their growth since then")
     parser.add_argument("--state", metavar="DIR", help="judge by the readings that `history --state DIR` recorded")
@@ -79,6 +81,15 @@ def _with_unit(case: Case, name: str, deadline: float) -> tuple[Case, Workload]:
     return replace(case, facts=replace(case.facts, units=(unit,))), Workload("unit", unit.name)
 
 
+def _require_process(arguments: Namespace) -> None:
+    if os.geteuid() != 0:
+        raise InputError("--pid needs root")
+    if not os.path.isdir(f"/proc/{arguments.pid}"):
+        raise InputError(f"--pid: there is no process {arguments.pid} on this node; give the number that the host has")
+    if arguments.before_reboot:
+        raise InputError("--before-reboot is about the node, and does not go with --pid")
+
+
 def _check(arguments: Namespace, seconds: float) -> Result:
     deadline = time.monotonic() + seconds
     if arguments.wait and (arguments.root or arguments.snapshot):
@@ -86,6 +97,8 @@ def _check(arguments: Namespace, seconds: float) -> Result:
     if arguments.state is not None and (arguments.snapshot or not os.path.isdir(arguments.state)):
         why = "a snapshot has its own history" if arguments.snapshot else "there is no such folder"
         raise InputError(f"--state {arguments.state}: {why}")
+    if arguments.pid is not None:
+        _require_process(arguments)
     baseline = None
     if arguments.baseline is not None:
         from ..model import snapshot_file
@@ -101,8 +114,12 @@ def _check(arguments: Namespace, seconds: float) -> Result:
         case = wait_for_links(case, arguments.wait)
         deadline = time.monotonic() + seconds
     case = detailed(case, arguments, deadline, quick=level == "quick")
+    if arguments.pid is not None:
+        from ..node.process.judging import examine_process
+
+        return examine_process(case, int(arguments.pid), deadline, strict=arguments.strict)
     if arguments.before_reboot:
-        case = with_next_boot(case, None if arguments.snapshot else Tree(arguments.root), deadline)
+        case = with_next_boot(case, tree_of(arguments), deadline)
     focus = None
     if arguments.user is not None:
         case, focus = _with_user(case, arguments.user, deadline)

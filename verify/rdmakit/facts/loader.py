@@ -41,7 +41,13 @@ class Loader:
         self._tree = tree
         self._cache = tree.data("/etc/ld.so.cache", 16 << 20) or b""
         self._cache = self._cache[max(0, self._cache.find(_CACHE_MAGIC)) :]
-        self.system_folder = next((path for path in _SYSTEM_FOLDERS if tree.exists(f"{path}/libc.so.6")), "")
+        # Where /usr is not merged, as in older containers, the C library alone lies outside it.
+        places = [
+            (folder, f"{above}/libc.so.6")
+            for folder in _SYSTEM_FOLDERS
+            for above in (folder, folder.removeprefix("/usr"))
+        ]
+        self.system_folder, self.c_library = next((place for place in places if tree.exists(place[1])), ("", ""))
         self.forced = [
             path for path in os.environ.get("LD_LIBRARY_PATH", "").split(":") if path.startswith("/") and tree.live
         ]

@@ -7,11 +7,11 @@ from ..base.frozen import frozen
 
 @frozen
 class Workload:
-    """A user, or a systemd unit by its full name."""
+    """A user, a systemd unit by its full name, or a running process by its number."""
 
-    kind: Literal["user", "unit"]
+    kind: Literal["user", "unit", "process"]
     name: str
 
     def __str__(self) -> str:
-        """Return `user NAME` or `unit NAME`, as results state it."""
+        """Return `user NAME`, `unit NAME` or `process PID`, as results state it."""
         return f"{self.kind} {self.name}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..base.errors import InputError
 from ..base.frozen import replace
@@ -116,6 +116,17 @@ def untested(level: str, error: Exception) -> Result:
     )
 
 
+def result_of(case: Case, findings: Sequence[Finding]) -> Result:
+    """Return a result with these findings, and with what else it says of the node."""
+    not_tested = (*_unprobed(case, case.level), *_unread(case), *in_findings(findings))
+    result = Result("check", case.facts.system.host, case.level, case.source, tuple(findings), not_tested)
+    if case.for_monitor:
+        from . import metrics
+
+        result = replace(result, metrics=metrics.of_node(case))
+    return replace(result, profile=profile(case), verbs=case.probed.verbs)
+
+
 def examine(case: Case, deadline: float, *, strict: bool = False, focus: Workload | None = None) -> Result:
     """Probe a node as far as the level asks, and return the result. `focus` is a workload to test in depth."""
     level = case.level
@@ -151,10 +162,4 @@ def examine(case: Case, deadline: float, *, strict: bool = False, focus: Workloa
         from .follow_up import follow_up
 
         findings = follow_up(replace(case, level=level), views, unseen, findings, deadline)
-    not_tested = (*_unprobed(case, level), *_unread(case), *in_findings(findings))
-    result = Result("check", case.facts.system.host, level, case.source, findings, not_tested, strict)
-    if case.for_monitor:
-        from . import metrics
-
-        result = replace(result, metrics=metrics.of_node(case))
-    return replace(result, profile=profile(case), verbs=case.probed.verbs)
+    return replace(result_of(replace(case, level=level), findings), strict=strict)

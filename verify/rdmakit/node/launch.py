@@ -15,6 +15,7 @@ from ..model.facts import Line
 from ..model.inquiry import Surroundings, Suspect
 
 _NEEDS_THE_PACKAGE = 77
+_MOST_OUTPUT_BYTES = 64 << 20
 _SET_PIPE_SIZE = 1031  # F_SETPIPE_SZ, which Python 3.9 does not name.
 _FIRST_LINE = "import sys; exec(eval(sys.stdin.buffer.readline()))"  # Every shell passes this on as it is.
 # The other identity may be unable to read our files. Then the package comes on standard input too.
@@ -71,6 +72,9 @@ def _read_until_exit(child: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
         except subprocess.TimeoutExpired as late:
             if has_ended:
                 return late.output or b"", late.stderr or b""
+            if len(late.output or b"") + len(late.stderr or b"") > _MOST_OUTPUT_BYTES:
+                child.kill()
+                return b"", b"it wrote without end"
 
 
 def run(
