@@ -1,5 +1,8 @@
+import os
+import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 import yaml
 from support.lab import ROOT, succeed
@@ -54,3 +57,26 @@ def test_the_zipapp_runs(dist):
 
 def test_the_collection_and_the_package_have_one_version():
     assert yaml.safe_load((ROOT / "galaxy.yml").read_text())["version"] == rdmakit.__version__
+
+
+def test_the_manual_the_man_pages_and_the_completion_land_where_the_docs_say(installation, tmp_path):
+    way, commands, env = installation
+    if way == "galaxy":
+        collection = commands.parents[1] / "collections/ansible_collections/rdmakit/stack"
+    else:
+        readme = succeed(commands / "rdmakit", "--help", cwd=tmp_path).split("The manual:")[1].split()[0]
+        collection = Path(readme).parent
+        assert collection.is_relative_to(commands.parent)
+        on_path = {"PATH": f"{commands}:{os.environ['PATH']}", "MANPATH": ""}
+        assert "--before-reboot" in succeed("man", "rdmakit", "check", env=on_path)
+        for name in ("bash-completion/completions/rdmakit", "zsh/site-functions/_rdmakit"):
+            assert "--before-reboot" in (commands.parent / "share" / name).read_text()
+        assert "is valid" in succeed(commands / "rdmakit", "validate", collection / "inventory/roce.yml", env=env)
+    for name in ("README.md", "docs/install.md", "docs/schemas/expectation.schema.json", "inventory/roce.yml"):
+        assert (collection / name).read_bytes() == (ROOT / name).read_bytes()
+
+
+def test_the_sdist_builds_the_same_wheel(dist, tmp_path):
+    succeed(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, cwd=ROOT)
+    ours, through_sdist = (zipfile.ZipFile(next(folder.glob("*.whl"))).namelist() for folder in (dist, tmp_path))
+    assert sorted(through_sdist) == sorted(ours)
