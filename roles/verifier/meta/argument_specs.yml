@@ -24,7 +24,8 @@ argument_specs:
             `library_folder`, and the switches `gpudirect`, `multicast` and `subnet_manager`.
           - >-
             Its workloads: `users`, `units`, `min_memlock_kib`, `traffic_class` and `service_level`. `waivers` turn
-            failures into warnings for a time. docs/formats.md describes each key.
+            failures into warnings for a time, and `comment` holds lines for the reader. docs/formats.md
+            describes each key.
         type: dict
         default: {}
       rdmakit_python:
