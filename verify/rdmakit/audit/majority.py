@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from ..base.frozen import frozen, replace
 from ..checks import engine
@@ -24,6 +25,8 @@ from ..model.matrix import Census
 from . import groups
 from .groups import kind_of
 from .votes import Votes, memlock_of, most, mtu_of, width_of, working
+
+Figure = TypeVar("Figure", int, float)
 
 _BY_MAJORITY = ("port.mtu", "port.rate", "device.firmware", "module.gpudirect")
 
@@ -49,7 +52,7 @@ def _demands(case: Case, device: Device, port: Port, votes: Votes) -> ExpectedPo
     """Return a port's entry, with the majority's values where it falls short and its own file states none."""
     wanted, place = case.wanted(port), votes.place(device, port)
 
-    def if_above(usual: float | None, own: float | None) -> float | None:
+    def if_above(usual: Figure | None, own: Figure | None) -> Figure | None:
         return usual if usual and own and own < usual else None
 
     if not _states_mtu(case, port):
