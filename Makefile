@@ -7,7 +7,7 @@ CROSS_COMPILER := $(if $(filter aarch64,$(shell uname -m)),gcc-x86-64-linux-gnu 
 SEED ?= 1
 CASES ?= 300
 REPORT ?= acceptance.md
-BENCHMARKS := startup passive history explain report fabric check playbook mesh scale controller
+BENCHMARKS := startup passive history explain report validate fabric check playbook mesh scale controller
 
 .PHONY: demo test test-all fault-campaign acceptance bench lint unit captures dist docs setup
 # `setup` installs python3-venv, so it must end before anything makes the venv.
@@ -17,12 +17,12 @@ demo: setup
 	scripts/demo
 
 test: setup lint
-	scripts/install-debian-packages createrepo-c dnf gcc libc6-dev
+	scripts/install-debian-packages createrepo-c dnf gcc groff-base libc6-dev man-db
 	"$(BIN)/pytest" -m "not slow" --durations=10
 
 test-all: setup lint
-	scripts/install-debian-packages chromium cmake createrepo-c cython3 dnf gcc gpg gpg-agent libc6-dev \
-		libnl-3-dev libnl-route-3-dev libudev-dev make pkg-config python3-dev $(CROSS_COMPILER) $(SIMULATOR)
+	scripts/install-debian-packages chromium cmake createrepo-c cython3 dnf gcc gpg gpg-agent groff-base libc6-dev \
+		libnl-3-dev libnl-route-3-dev libudev-dev make man-db pkg-config python3-dev $(CROSS_COMPILER) $(SIMULATOR)
 	"$(BIN)/pytest" -p support.resume --durations=10
 
 # It goes on where a run with the same seed and the same verifier stopped.

@@ -13,6 +13,7 @@ from rdmakit.base.frozen import is_record
 from rdmakit.checks import registry
 from rdmakit.explain.document import Explained
 from rdmakit.model import check_names
+from rdmakit.model.bundle import Manifest
 from rdmakit.model.expectation import Expectation
 from rdmakit.model.facts import Facts
 from rdmakit.model.findings import Finding, Result
@@ -47,6 +48,7 @@ _FORMATS = {
         ListedPort,
         "`rdmakit history` prints a result, with `since` in seconds, and with `ports`: a list of these.",
     ),
+    "Bundles": (Manifest, "manifest.json in a support bundle. Its snapshot.json is a snapshot."),
     "Upgrades": (Progress, "HOST.progress.json in `rdmakit_upgrade_dir`."),
 }
 

@@ -101,11 +101,8 @@ def _hosts(inventory: Inventory, outcome: Outcome) -> list[str]:
     groups = inventory.groups
     for problem in (*inventory.skipped, *variables.misspelt_groups(groups)):
         outcome.refuse(problem)
-    if not groups.get(NODES):
-        instead = f"; the playbooks would run on all {len(groups['all'])} of its hosts"
-        outcome.refuse(
-            f"the inventory has no host in {NODES}{instead if NODES not in groups and groups['all'] else ''}"
-        )
+    if not groups.get(NODES, groups["all"]):
+        outcome.refuse(f"the inventory has no host in {NODES}")
     return list(dict.fromkeys([*groups[NODES], *groups.get(MANAGERS, ())] if NODES in groups else groups["all"]))
 
 

@@ -39,6 +39,7 @@ _RANGES = {
 # These name a command, a file or a URL on the controller.
 ON_THE_CONTROLLER = (
     *("doca_key", "source_tarball", "source_sha256", "source_cache", "results_dir", "upgrade_dir", "upgrade_reimage"),
+    *("upgrade_kubeconfig", "upgrade_kubernetes_name", "upgrade_kubectl_drain_options"),
 )
 NODES, MANAGERS = _GROUPS = ("rdmakit_nodes", "rdmakit_subnet_managers")
 # The variables that one rule judges together, so that leaving one out can make another wrong.

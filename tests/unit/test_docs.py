@@ -78,7 +78,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_manuals_commands_and_variables_exist():
     text = "".join(page.read_text() for page in PAGES)
-    commands = re.findall(r"(?<![\w/])rdma(kit|lab) ([^#&|)\n]*)", "".join(re.findall(r"(?s)```sh\n(.*?)```", text)))
+    shell = re.sub(r'"\$\(.*\)"', "1", "".join(re.findall(r"(?s)```sh\n(.*?)```", text)).replace("\\\n", ""))
+    commands = re.findall(r"(?<![\w/=])rdma(kit|lab) ([^#&|)\n]*)", shell)
     assert len(commands) > 25
     for program, words in commands:
         argv = shlex.split(words)

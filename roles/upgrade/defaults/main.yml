@@ -23,6 +23,16 @@ rdmakit_upgrade_slurm: true
 # The node's name in Slurm. Unset, it is its short host name.
 # rdmakit_upgrade_slurm_name:
 
+# A kubeconfig on the controller, relative to the inventory's folder. If it is set, kubectl cordons and drains the node
+# in the cluster of its current context.
+# rdmakit_upgrade_kubeconfig:
+
+# The node's name in Kubernetes. Unset, it is its name in the inventory, in lower case.
+# rdmakit_upgrade_kubernetes_name:
+
+# More options for `kubectl drain`, such as --delete-emptydir-data.
+rdmakit_upgrade_kubectl_drain_options: []
+
 # A command on the node that drains it with $RDMAKIT_REASON, and returns once it is idle. It exits 3 if somebody else
 # has drained the node, which is then not resumed.
 # rdmakit_upgrade_drain:

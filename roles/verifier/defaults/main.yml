@@ -3,6 +3,15 @@
 
 # What the node should have, with the keys of an expectation file. The role adds all that the other roles set up. Keys
 # that the site wrote into the node's file stay, unless they are stated here.
+#   Example: `{ports: [{device: "mlx5_[0-7]", count: 8, link_layer: InfiniBand, min_rate: 400}], ignore: [mlx5_bond_0],
+#     gpudirect: true}`.
+#   `ports` lists the ports that must work. Each has `device`, a name or a pattern, and may have `port`, `count`,
+#     `link_layer`, `min_rate` in Gb/s, `min_width`, `mtu`, `firmware`, `pci`, `netdev`, `address`, `pkeys`, `rail` and
+#     `fabric`. `ignore` lists patterns of devices to leave out.
+#   The node: `interfaces`, `modules`, `firmware` (versions by board_id), `firmware_settings`, `qos`, `library_folder`,
+#     and the switches `gpudirect`, `multicast` and `subnet_manager`.
+#   Its workloads: `users`, `units`, `min_memlock_kib`, `traffic_class` and `service_level`. `waivers` turn failures
+#     into warnings for a time, and `comment` holds lines for the reader. docs/formats.md describes each key.
 rdmakit_expect: {}
 
 # The node's interpreter for the verifier, which should be the one that the distribution's pyverbs serves. Unset, it is

@@ -130,6 +130,12 @@ def test_a_path_on_the_controller_may_not_depend_on_facts(validate):
     assert_only(done, {"must not depend on facts": "gpu[01-08]"})
 
 
+def test_without_the_group_all_hosts_are_judged_as_the_playbooks_run_on_them(validate):
+    assert validate({"hosts": "n1\nn2\n"}, "hosts").returncode == 0
+    done = validate({"hosts": "n1\nn2 rdmakit_memlock=8G\n"}, "hosts")
+    assert_only(done, {"rdmakit_memlock holds '8G'": "n2"})
+
+
 def test_vault_asks_for_its_password_only_where_it_is_needed(validate, tmp_path):
     write(tmp_path, {"password": "secret\n", "host_vars/gpu01.yml": "rdmakit_memlock: 8G\n", "whole.yml": NODES})
     vault = (BIN / "ansible-vault",)
@@ -153,7 +159,7 @@ def test_vault_asks_for_its_password_only_where_it_is_needed(validate, tmp_path)
         ({"site/good.yml": NODES, "site/torn.yml": "a: ["}, "site", "torn.yml"),
         ({"hosts.yml": "rdmakit_nodes:\n  hosts:\n"}, "hosts.yml", "no host in rdmakit_nodes"),
         ({"hosts": "[rdmakit_node]\nn1\n"}, "hosts", "did you mean 'rdmakit_nodes'"),
-        ({"hosts": "n1\nn2\n"}, "hosts", "would run on all 2"),
+        ({"hosts": "# n1\n"}, "hosts", "no host in rdmakit_nodes"),
         ({GROUP: "rdmakit_expect: &all {ports: [*all]}"}, "hosts.yml", "recurs"),
         ({"ansible.cfg": "[defaults"}, "hosts.yml", "Ansible does not start"),
     ],

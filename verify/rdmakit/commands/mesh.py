@@ -25,7 +25,7 @@ from ..model.middleware import LIBRARIES, Job
 from ..output import formats
 from . import options
 from .load_case import GATHER_SECONDS
-from .output import emit, emit_cluster
+from .output import add_verbose, emit, emit_cluster
 
 if TYPE_CHECKING:
     from ..cluster.summary import NodeResults
@@ -120,6 +120,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     options.add_scope(parser)
     options.add_output(parser, formats.offered_by("mesh"))
+    add_verbose(parser)
 
 
 def _own_name(given: str | None) -> str:
