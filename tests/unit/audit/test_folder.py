@@ -18,6 +18,8 @@ from rdmakit.base.frozen import replace
 from rdmakit.checks.case import Case
 from rdmakit.cluster.summary import summarise
 from rdmakit.model import snapshot_file
+from rdmakit.model.facts import Unit
+from rdmakit.model.findings import decisive
 from rdmakit.model.result_file import as_document
 from rdmakit.node.examine import examine
 
@@ -122,6 +124,17 @@ def test_no_probe_runs_where_it_would_load_a_module():
     facts = node("n1")
     unloaded = tuple(replace(module, loaded=module.name != "rdma_ucm") for module in facts.modules)
     assert (on_node.level_for(facts), on_node.level_for(replace(facts, modules=unloaded))) == ("quick", "passive")
+
+
+@pytest.mark.parametrize(
+    ("login", "slurmd", "verdict"), [(8192, -1, "ready"), (64, -1, "not-ready"), (8192, None, "not-ready")]
+)
+def test_the_default_limit_of_a_login_fails_no_node_whose_jobs_get_enough_from_slurmd(login, slurmd, verdict):
+    starters = (Unit("slurmd.service", True, slurmd, 700, slurmd),) if slurmd else ()
+    case = Case(replace(node("n1", memlock=login), starters=starters), source="snapshot")
+    result = on_node.as_a_login(examine(case, 0), case)
+    assert result.verdict == verdict
+    assert ("limits.memlock", "this process") in {(found.check, found.subject) for found in decisive(result)}
 
 
 def test_a_node_cannot_answer_for_another():

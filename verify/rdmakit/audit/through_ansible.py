@@ -6,6 +6,7 @@ import json
 import math
 import os
 import queue
+import re
 import shutil
 import signal
 import subprocess
@@ -26,6 +27,7 @@ _FORKS = 128
 _SLACK_SECONDS = 60  # For Ansible's own work, such as a dynamic inventory.
 _PLUGIN = "rdmakit_audit"
 _EVENT = b'{"rdmakit": '
+_PREAMBLE = r"\A(?:Task failed: )?(?:Data could not be sent to .{0,400}? over ssh: )?"  # Before the words of ssh.
 _HOSTS = "{{ groups['rdmakit_nodes'] if 'rdmakit_nodes' in groups else groups['all'] }}"
 _PYTHONS = ["{{ rdmakit_python | default('', true) }}", "{{ ansible_python_interpreter | default('', true) }}"]
 # These outrank ansible.cfg. Only the inventory's `ansible_become` outranks them.
@@ -135,7 +137,7 @@ def _reply(event: dict[str, Any], seconds: float) -> Reply:
     if event["rdmakit"] == "late":
         return errand.too_slow(seconds)
     problem = "it is unreachable" if event["rdmakit"] == "unreachable" else "Ansible could not run the audit there"
-    return Reply(errors=str(event.get("msg", "")), problem=problem)
+    return Reply(errors=re.sub(_PREAMBLE, "", str(event.get("msg", ""))), problem=problem)
 
 
 def _last_words(errors: IO[bytes]) -> str:
