@@ -24,8 +24,8 @@ FAULTS = {
     "n3": "ip link set eth1 mtu 1500",
     "n4": "echo '* - memlock 64' >/etc/security/limits.d/99-low.conf",
 }
-# Folders count too: their times show a file that was made and removed again.
-USERS_FILES = "find /home /tmp /var/tmp /dev/shm -printf '%p %s %T@\\n' | grep -v systemd-private | sort"
+# The time of the home folder also shows a file that was made and removed again.
+USERS_FILES = "find /home /tmp /var/tmp /dev/shm -mindepth 1 -printf '%p %s %T@\\n' | grep -v systemd-private | sort"
 
 
 def state(lab, nodes):

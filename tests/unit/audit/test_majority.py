@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import subprocess
 import tarfile
 
 import pytest
 from support import captures
 from support.audited import DARK, node, report, said, write_snapshots
 from support.clusters import edit, hours_ago, write_cluster
+from support.lab import BIN
 
 OLD, NEW = {"firmware": "28.36.1010"}, {"firmware": "28.43.1014"}
 SLOW = {"rate": 200.0, "speed": "HDR"}
@@ -193,3 +195,10 @@ def test_the_report_does_not_replace_a_capture(tmp_path):
     code, _, err = captures.run("report", tmp_path, "--output", tmp_path / "gpu1.json")
     assert (code, "is a capture" in err) == (2, True)
     assert json.loads((tmp_path / "gpu1.json").read_text())["kind"] == "snapshot"
+
+
+@pytest.mark.integration
+def test_the_file_that_a_shell_makes_for_the_report_is_no_empty_snapshot(tmp_path):
+    write_snapshots(tmp_path, cluster(2))
+    with open(tmp_path / "report.json", "w") as output:
+        assert subprocess.call([BIN / "rdmakit", "report", tmp_path, "--format", "json"], stdout=output) == 0

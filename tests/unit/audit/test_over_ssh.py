@@ -168,3 +168,11 @@ def test_a_node_is_sent_every_folder_that_its_part_imports():
         }
     assert "node" in needed
     assert needed <= sent
+
+
+def test_a_python_without_memfd_create_will_do():
+    *start, script, name, seconds = errand.command(60)
+    lacking = script.replace("import base64, os, sys;", "import base64, os, sys; del os.memfd_create;")
+    done = run(*start, lacking, name, seconds, stdin=errand.package().decode())
+    assert lacking != script
+    assert errand.node_from("n1", errand.Reply(done.stdout, done.stderr)).case.facts.system.host == os.uname().nodename

@@ -24,7 +24,8 @@ _CHECKING_SHARE = 2 / 3  # Of a host's time. The rest is for the login, and for 
 _LONGEST_CAUSE = 400
 # The package is never written to a disk. Children find it by this process's number.
 _START = (
-    "import base64, os, sys; memory = os.memfd_create('rdmakit'); "
+    "import base64, os, sys; memory = os.memfd_create('rdmakit') if hasattr(os, 'memfd_create') "
+    "else os.open('/dev/shm', os.O_TMPFILE | os.O_RDWR, 0o600); "  # As with conda's Python. The file has no name.
     "os.write(memory, base64.b64decode(sys.stdin.buffer.read())); "
     "sys.path.insert(0, '/proc/%d/fd/%d' % (os.getpid(), memory)); "
     "from rdmakit.audit.on_node import main; main(float(sys.argv[1]))"

@@ -86,7 +86,8 @@ def results(folder: str, have_results: Collection[str], max_age: float | None) -
     times: dict[str, str] = {}
     for name in sorted(os.listdir(folder)):
         path, stem = os.path.join(folder, name), _TARBALL.sub("", name).removesuffix(".json")
-        if not _is_capture(path, beside_results=bool(have_results)):
+        is_our_output = is_same_file(1, path)  # The shell has just made it, empty.
+        if is_our_output or not _is_capture(path, beside_results=bool(have_results)):
             continue
         try:
             node, taken = _read(path)
