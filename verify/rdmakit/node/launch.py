@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -16,7 +17,6 @@ from ..model.inquiry import Surroundings, Suspect
 
 _NEEDS_THE_PACKAGE = 77
 _MOST_OUTPUT_BYTES = 64 << 20
-_SET_PIPE_SIZE = 1031  # F_SETPIPE_SZ, which Python 3.9 does not name.
 _FIRST_LINE = "import sys; exec(eval(sys.stdin.buffer.readline()))"  # Every shell passes this on as it is.
 # The other identity may be unable to read our files. Then the package comes on standard input too.
 _START = """\
@@ -63,6 +63,11 @@ class Identity(Protocol):
         """Return how to run a retry: without some suspects, with further variables, and with no memlock limit."""
 
 
+def _feed(sink: int, content: bytes) -> None:
+    with suppress(BrokenPipeError), open(sink, "wb") as stream:
+        stream.write(content)
+
+
 def _read_until_exit(child: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
     """What a profile starts in the background keeps the pipes open."""
     while True:
@@ -95,13 +100,12 @@ def run(
 
     def job() -> Iterator[Ended]:
         source, sink = os.pipe()
-        fcntl.fcntl(sink, _SET_PIPE_SIZE, len(stdin))
-        os.write(sink, stdin)
-        os.close(sink)
         pipe = subprocess.PIPE
         child = subprocess.Popen(
             command, stdin=source, stdout=pipe, stderr=pipe, cwd="/", preexec_fn=prepared, executable=executable
         )
+        os.close(source)
+        threading.Thread(target=_feed, args=(sink, stdin), daemon=True).start()  # The package is larger than a pipe.
         texts = _read_until_exit(child)
         yield Ended(child.returncode, *(text.decode(errors="surrogateescape") for text in texts))
 
