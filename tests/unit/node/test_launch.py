@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from rdmakit.node import launch
 
 
@@ -19,3 +21,14 @@ def test_a_program_need_not_read_its_input():
 
 def test_a_program_that_writes_without_end_is_stopped():
     assert run("exec cat /dev/zero").errors == "it wrote without end"
+
+
+@pytest.mark.integration
+def test_the_package_reaches_a_python_whose_os_lacks_memfd_create():
+    def start(command, stdin, deadline):
+        like_conda = "import os; vars(os).pop('memfd_create', None); os.access = lambda *_: False; "
+        return launch.run([*command[:-1], like_conda + command[-1]], stdin, deadline)
+
+    ended = launch.ask(start, "node.workload", "no JSON", time.monotonic() + 60)
+    assert "/fd/" in ended.errors
+    assert ended.errors.splitlines()[-1].startswith("json.decoder.JSONDecodeError")

@@ -1,6 +1,7 @@
 """The parts of `check --pid` that need no container. tests/lab/test_containers.py enters real ones."""
 
 import ast
+import fcntl
 import json
 import os
 import resource
@@ -13,13 +14,30 @@ import pytest
 import rdmakit
 from rdmakit.base.errors import InputError
 from rdmakit.facts.tree import Tree
-from rdmakit.node.process import becoming, target, visit
+from rdmakit.node.process import becoming, judging, target, visit
 
 COPY_AND_ASK = """
 import sys
 from rdmakit.node.process import python_copy, visit
 visit.import_all_that_may_be_needed()
 python_copy.PythonCopy().run("rdmakit.node.workload", sys.argv[1], {"RDMAV_DRIVERS": "rxe"})
+"""
+COPY_AND_LOOK_INSIDE = """
+import os, sys
+vars(os).pop("memfd_create", None)  # As in conda's Python.
+sys.path.insert(0, sys.argv[1])
+import inside
+from rdmakit.node.process import python_copy, visit
+visit.import_all_that_may_be_needed()
+python_copy.PythonCopy().run("inside", "", {})
+"""
+INSIDE = """
+def answer(request):
+    import ctypes, sys
+    import rdmakit.node.neighbours, rdmakit.node.workload, rdmakit.probes.sminfo, rdmakit.probes.worker
+    import rdmakit.probes.verbs.through_ctypes
+    from rdmakit.knowledge import distros
+    print(hasattr(ctypes.CDLL(None), "OPENSSL_init_crypto"), "hashlib" in sys.modules, bool(distros.families()))
 """
 
 
@@ -54,12 +72,33 @@ def test_the_copy_of_python_reads_the_node_with_no_file_of_its_own_installation(
     assert (facts["problems"], facts["system"]["kernel"]) == ({}, os.uname().release)
 
 
+@pytest.mark.integration
+@pytest.mark.skipif("_hashlib" in sys.builtin_module_names, reason="this Python cannot start without OpenSSL")
+def test_the_copy_of_python_can_probe_without_openssl_and_needs_no_memfd_create_in_os(tmp_path):
+    (tmp_path / "inside.py").write_text(INSIDE)
+    command = [sys.executable, "-c", COPY_AND_LOOK_INSIDE, str(tmp_path)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.stdout == "False False True\n", done.stderr
+
+
+def test_only_another_root_folder_makes_a_container(tmp_path):
+    roots = {"self": "8:1 /", "job": "8:1 /", "enroot": "8:1 /data/image", "pod": "0:77 /"}
+    files = {
+        f"proc/{name}/mountinfo": f"{at} 1 {root} / rw - ext4 /dev/sda1 rw\n9{at} {at} 0:{at} / /tmp rw - tmpfs none rw"
+        for at, (name, root) in enumerate(roots.items(), 20)
+    }
+    tree = tree_of(tmp_path, files)
+    like_ours = [name for name in roots if judging.root_mount(tree, name) == judging.root_mount(tree, "self")]
+    assert like_ours == ["self", "job"]
+
+
 def test_a_process_is_read_with_its_own_limits_and_variables():
     def lower():
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (4096, 8192))
 
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"MLX5_DEBUG_MASK": "1"}, preexec_fn=lower) as child:
         found = target.read(child.pid)
+    assert fcntl.fcntl(found.root, fcntl.F_GETFL) & os.O_PATH  # FUSE would refuse root any other way to open it.
     os.close(found.root)
     assert found.limits[resource.RLIMIT_MEMLOCK] == (4096, 8192)
     assert (found.given.variables, found.given.uid, found.namespaces) == ({"MLX5_DEBUG_MASK": "1"}, os.geteuid(), {})

@@ -23,7 +23,10 @@ _START = """\
 import importlib, os, sys
 archive = sys.stdin.buffer.read()
 if archive:
-    memory = os.memfd_create("rdmakit")
+    if hasattr(os, "memfd_create"):
+        memory = os.memfd_create("rdmakit")
+    else:  # As in conda's Python.
+        memory = importlib.import_module("ctypes").CDLL(None).memfd_create(b"rdmakit", 1)
     os.write(memory, archive)
     folder = "/proc/%d/fd/%d" % (os.getpid(), memory)
 elif not os.access(folder + "/rdmakit/node/launch.py", os.R_OK):

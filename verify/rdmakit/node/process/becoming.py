@@ -94,8 +94,6 @@ def become(target: Target) -> None:
     for name, descriptor in target.namespaces.items():
         if name != "user":
             _call("setns", descriptor, 0)
-    os.fchdir(target.root)
-    os.chroot(".")
     # The ids are the host's, so they are taken before the user namespace, which would number them otherwise.
     _prctl(_SET_KEEPCAPS, 1)
     os.setgroups(given.groups[1:])
@@ -104,6 +102,9 @@ def become(target: Target) -> None:
     _hold_capabilities(_own_capabilities())
     if "user" in target.namespaces:
         _call("setns", target.namespaces["user"], 0)
+    # A root folder on FUSE, as Enroot and Apptainer mount an image, admits only its own user or user namespace.
+    os.fchdir(target.root)
+    os.chroot(".")
     _keep_only(target.capabilities, last_capability)
     for descriptor in (*target.namespaces.values(), target.root):
         os.close(descriptor)

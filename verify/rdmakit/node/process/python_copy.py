@@ -7,6 +7,7 @@ reach a file of the host through /proc.
 
 from __future__ import annotations
 
+import ctypes
 import importlib.machinery
 import importlib.util
 import io
@@ -44,7 +45,9 @@ importlib.import_module(module).answer(request)
 
 
 def in_memory(content: bytes) -> int:
-    descriptor = os.memfd_create("rdmakit", 0)
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"rdmakit", 0)  # conda's `os` lacks the call.
+    if descriptor < 0:
+        raise InputError(f"cannot make a file in memory: {os.strerror(ctypes.get_errno())}")
     with open(descriptor, "wb", closefd=False) as copy:
         copy.write(content)
     return descriptor
@@ -64,6 +67,12 @@ def _mapped(tree: Tree) -> list[str]:
     lines = (tree.text("/proc/self/maps") or "").splitlines()
     paths = (line[line.index("/") :] for line in lines if " r-xp " in line and "/" in line)
     return [path.removesuffix(" (deleted)") for path in dict.fromkeys(paths) if ".so" in os.path.basename(path)]
+
+
+def _is_left(library: str) -> bool:
+    """In FIPS mode, EL 8's OpenSSL ends a process unless its checksum lies beside its file. No probe needs it."""
+    program_needs_it = {"_hashlib", "_ssl"} & set(sys.builtin_module_names)
+    return os.path.basename(library).startswith(("libcrypto.so", "libssl.so")) and not program_needs_it
 
 
 class Glibc:
@@ -94,7 +103,7 @@ class PythonCopy:
         self._glibc_parts = [copy_of(path) for path in parts]
         modules = [sys.modules[name].__file__ or "" for name in self._extensions]
         taken = set(map(os.path.realpath, (self._glibc.loader, *parts, *modules)))
-        self._libraries = [copy_of(path) for path in _mapped(tree) if path not in taken]
+        self._libraries = [copy_of(path) for path in _mapped(tree) if path not in taken and not _is_left(path)]
 
     def _loaded_modules(self) -> Iterator[tuple[str, bytes]]:
         for name, module in list(sys.modules.items()):

@@ -46,7 +46,7 @@ def read(pid: int) -> Target:
             given = surroundings.of_process(Tree(), process)
             capabilities = re.search(r"(?m)^CapEff:\t(\w+)", Tree().text(f"/proc/{process}/status") or "")
             namespaces = dict(_foreign_namespaces(f"/proc/{process}"))
-            root = os.open(f"/proc/{process}/root", os.O_RDONLY | os.O_DIRECTORY)
+            root = os.open(f"/proc/{process}/root", os.O_PATH | os.O_DIRECTORY)  # Root may be unable to read it.
         finally:
             os.close(held)
     except (FileNotFoundError, ProcessLookupError) as error:
