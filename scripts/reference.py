@@ -48,7 +48,7 @@ _FORMATS = {
         ListedPort,
         "`rdmakit history` prints a result, with `since` in seconds, and with `ports`: a list of these.",
     ),
-    "Bundles": (Manifest, "manifest.json in a support bundle. Its snapshot.json is a snapshot."),
+    "Bundles": (Manifest, "`manifest` in a support bundle's bundle.json. Its snapshot.json is a snapshot."),
     "Upgrades": (Progress, "HOST.progress.json in `rdmakit_upgrade_dir`."),
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from rdmakit.facts import raw_commands, raw_files, raw_output
 from rdmakit.facts.raw_commands import Command
 from rdmakit.facts.tree import Tree
 from rdmakit.model import result_file
-from rdmakit.model.facts import Facts
+from rdmakit.model.facts import Facts, Module, System
 from rdmakit.model.history import Flap
 from rdmakit.model.history_listing import ListedPort
 from rdmakit.node import bundle
@@ -154,6 +155,24 @@ def test_a_redacted_capture_keeps_its_statuses_and_loses_its_identifiers(tmp_pat
     assert bundle.judged_otherwise(replace(redacted, facts=replace(redacted.facts, devices=(), pci=None)))
 
 
+@pytest.mark.usefixtures("no_tools")
+def test_a_redacted_bundle_has_no_comment_of_the_expectation(tmp_path):
+    wanted = json.dumps({"comment": ["From the audit of hopper[01-32]."], "ports": [{"device": "mlx5_0"}]})
+    root = captures.write(captures.node(tmp_path / "n"), {"/etc/rdmakit/expect.json": wanted})
+    content = content_of(root)
+    assert "hopper" in command.members(content)["expect.json"]
+    assert "hopper" not in str(command.members(bundle.redacted(Tree(str(root)), content)))
+
+
+@pytest.mark.usefixtures("no_tools")
+def test_a_redaction_that_does_not_end_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(bundle, "_REDACTION_SECONDS", 0.2)
+    monkeypatch.setattr(bundle.rewrite, "redaction", lambda *_: time.sleep(60))
+    code, _, errors = run("bundle", "--redact", "--output", tmp_path / "b")
+    assert (code, os.listdir(tmp_path)) == (2, [])
+    assert "the redaction ran out of time" in errors
+
+
 def outputs(*queues, seconds=30):
     found = raw_output.of_commands(queues, time.monotonic() + seconds)
     return [(entry.ending, entry.code, text[:20]) for entry, text in found]
@@ -230,7 +249,16 @@ def test_each_card_and_interface_is_asked_and_no_absent_driver(tmp_path):
         lines = [" ".join(one.words) for queue in raw_commands.queues(case.facts) for one in queue]
     assert {"ibstat", "ethtool -m eth1", "dcb pfc show dev eth1", "ethtool -S ib0"} <= set(lines)
     assert sum(line.endswith(":00.0 -e query") for line in lines) == 2
-    assert not [line for line in lines if line.startswith("nvidia-smi")]
+
+
+@pytest.mark.parametrize(
+    ("loaded", "asked"), [((), set()), (("ib_core",), {"rdma"}), (("ib_core", "ib_uverbs"), {"rdma", "ibv_devinfo"})]
+)
+def test_no_tool_is_run_that_would_load_a_module_or_change_a_device_file(loaded, asked):
+    modules = tuple(Module(name, loaded=True) for name in loaded)
+    facts = Facts(System(gpu_driver="NVRM version: 550.90.12"), modules=modules)
+    programs = {one.words[0] for queue in raw_commands.queues(facts) for one in queue}
+    assert programs & {"rdma", "ibv_devinfo", "devlink", "nvidia-smi"} == asked
 
 
 VPD = b"\x82\x04\x00CX7 \x90\x11\x00PN\x03MCXV0\x01xSN\x04MT1 \x78"
@@ -240,7 +268,31 @@ def test_vital_product_data_is_read():
     assert dict(raw_files.vpd_fields(VPD)) == {"model": "CX7", "part number": "MCX", "serial number": "MT1"}
 
 
+def test_vital_product_data_is_walked_as_the_kernel_does():
+    writable = b"\x91\x05\x00SN\x02no"
+    assert list(raw_files.vpd_fields(VPD[:7] + writable + VPD[7:])) == list(raw_files.vpd_fields(VPD))
+    assert "serial number" not in dict(raw_files.vpd_fields(VPD[:-3]))
+    assert not list(raw_files.vpd_fields(b"\xff" * 1024))  # A card without its EEPROM.
+
+
+def test_the_fields_of_real_adapters_are_read():
+    def resource(tag, body):
+        return bytes([tag]) + len(body).to_bytes(2, "little") + body
+
+    shown = re.findall(
+        r"Product Name: (.*ConnectX.*)\n.*Read-only fields:\n((?:\t\t\t.*\n)+)",
+        captures.shared("gpud-lspci/lspci-vvv").read_text(),
+    )
+    assert shown
+    for model, lines in shown:
+        fields = dict(re.findall(r"\[(..)\] [^:]+: (.*)", lines))
+        body = b"".join(key.encode() + bytes([len(value)]) + value.encode() for key, value in fields.items())
+        data = resource(0x82, model.encode()) + resource(0x90, body) + b"\x78"
+        read = [value for _, value in raw_files.vpd_fields(data[: raw_files._VPD_BYTES])]
+        assert read == [text.strip() for text in (model, fields["PN"], fields["EC"], fields["SN"])]
+
+
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.integers(0, len(VPD)), st.binary(max_size=20))
-def test_damaged_vital_product_data_gives_no_more_than_it_holds(place, junk):
-    assert sum(len(value) for _, value in raw_files.vpd_fields(VPD[:place] + junk)) <= place + len(junk)
+def test_damaged_vital_product_data_stays_text_on_one_line(place, junk):
+    assert all(value.isprintable() for _, value in raw_files.vpd_fields(VPD[:place] + junk))

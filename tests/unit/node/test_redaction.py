@@ -29,6 +29,7 @@ def test_all_spellings_of_one_card_still_agree():
     spellings = """b8:59:9f:{0}:{1}:{2} enxb8599f{0}{1}{2} 0xb8599f0300{0}{1}{2} b859:9f03:00{0}:{1}{2}
         fe80:0000:0000:0000:ba59:9fff:fe{0}:{1}{2} rocexba599ffffe{0}{1}{2} b8599f{0}{1}{2} {2}{1}{0}00039f59b8
         00:00:05:a9:fe:80:00:00:00:00:00:00:b8:59:9f:03:00:{0}:{1}:{2} ff02:0000:0000:0000:0000:0001:ff{0}:{1}{2}
+        ff12:601b:8001:0000:0000:0001:ff{0}:{1}{2} 00:ff:ff:ff:ff:12:60:1b:ff:ff:00:00:00:00:00:01:ff:{0}:{1}:{2}
         MAC=ff:ff:ff:ff:ff:ff:b8:59:9f:{0}:{1}:{2}:08:00 0xfe80000000000000b8599f0300{0}{1}{2}"""
     old = spellings.format("f9", "8f", "86")
     lower, upper, short = redact(old, "B8-59-9F-F9-8F-86", "fe80::ba59:9fff:fef9:8f86/64")
@@ -82,6 +83,21 @@ def test_descriptions_serials_and_dumps_go():
     (new,) = redact(f"{text}\n0x00c0:\t41 42 31 32 43 44 33 34")
     assert not leaks.found_in(new, ["rack7", "AB12CD34", "41 42"])
     assert len(set(re.findall(r"serial-\w+", new))) == 1
+
+
+@pytest.mark.parametrize(
+    ("message", "private"),
+    [
+        ("cxgb4 0000:04:00.4: S/N: PT41160123, P/N: 110120750A0", "PT41160123"),
+        ("sfp sfp0: module FS SFP-10G rev A sn F2030123456 dc 210101", "F2030123456"),
+        ("scsi 0:0:0:0: serial_number(S3Z8NB0K123456)", "S3Z8NB0K123456"),
+        ('nvme nvme0: new ctrl: NQN "nqn.2014-08.org.example.hpc:scratch"', "example"),
+        ("FS-Cache: duplicate cookie for filer.example.org", "example"),
+        ("Command line: ip=::10.71.72.73:255.255.255.0::ib0:dhcp", "71.72.73"),
+    ],
+)
+def test_the_kernels_own_spellings_go(message, private):
+    assert private not in redact(message)[0]
 
 
 def test_each_bundle_has_its_own_key():

@@ -1,7 +1,7 @@
 """The stock and vendor commands whose output a support bundle holds. Each only reads, and asks the fabric nothing.
 
 Left out on purpose: `mlnx_qos`, which can set the DCBX mode when merely asked; `devlink health dump show`, which makes
-a dump; and `mst start`, which loads modules.
+a dump; `mst start`, which loads modules; and `nvidia-smi`, which as root may change the GPUs' device files.
 """
 
 from __future__ import annotations
@@ -13,17 +13,17 @@ from ..base.frozen import frozen
 from ..model.facts import Facts
 from . import firmware, mlxlink, mstconfig
 
-_SYSTEM = ("uname -a", "lsmod", "ofed_info -s", "dkms status")
+_SYSTEM = ("uname -a", "lsmod", "dkms status")
 _BUS = ("lspci -D -nn -vvv", "lspci -tv")
 _JOURNAL = tuple(f"journalctl -k -b {boot} -n 5000 -o short-iso --no-hostname --no-pager" for boot in (0, -1))
 _IP = (
     *(f"ip {what} show" for what in ("-d -s link", "address", "rule", "neighbour")),
     *(f"ip {family} route show table all" for family in ("-4", "-6")),
 )
-_VERBS = ("ibstat", "ibstatus", "ibv_devices", "ibv_devinfo -v", "ibdev2netdev")
+_PORTS = ("ibstat", "ibstatus", "ibdev2netdev")
+_VERBS = ("ibv_devices", "ibv_devinfo -v")
 _RDMA = tuple(f"rdma {what} show" for what in ("system", "-d dev", "-d link", "resource", "statistic"))
 _DEVLINK = tuple(f"devlink {what}" for what in ("dev info", "dev param show", "port show", "health show"))
-_GPUS = ("nvidia-smi topo -m", "nvidia-smi --query-gpu=index,name,pci.bus_id,driver_version --format=csv")
 _ETHTOOL = ("-i", "-P", "-a", "-c", "-g", "-k", "-l", "-S", "--show-fec", "--show-priv-flags", "-m")
 _DCB = ("pfc", "ets", "app", "buffer")
 
@@ -68,13 +68,13 @@ def _interfaces(facts: Facts) -> list[str]:
 def queues(facts: Facts) -> list[list[Command]]:
     """Return the commands in queues. Those of one queue ask the same thing, so they run in turn."""
     found = [_plain(lines) for lines in (_SYSTEM, _BUS, _JOURNAL, _IP)]
-    # Each of these would load its driver.
+    # Each of these would make the kernel load its module.
     if facts.devices or facts.module("ib_core").loaded:
-        found += [_plain(_VERBS), _plain(_RDMA)]
+        found += [_plain(_PORTS), _plain(_RDMA)]
+    if facts.module("ib_uverbs").loaded:
+        found.append(_plain(_VERBS))
     if any(function.driver and not function.gpu for function in facts.pci or ()):
         found.append(_plain(_DEVLINK))
-    if facts.system.gpu_driver:
-        found.append(_plain(_GPUS))
     found += [list(_of_card([function.pci for function in card.functions])) for card in firmware.cards(facts, {})]
     for name in _interfaces(facts):
         netdev = facts.network.netdev(name)

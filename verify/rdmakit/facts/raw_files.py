@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ..base.text import printable
 from . import devices, kernel_log
 from .tree import Tree
 
@@ -19,6 +20,7 @@ _DMI = {
     "bios_date": "BIOS date",
 }
 _VPD_NAME, _VPD_READ_ONLY = 0x82, 0x90  # The tags of PCI's vital product data.
+_VPD_LARGE = 0x80  # Such a tag has a length of two bytes. The only other one ends the data.
 _VPD_FIELDS = {b"PN": "part number", b"EC": "revision", b"SN": "serial number"}
 _VPD_BYTES = 1024  # Reading is slow, and the fields stand at the start.
 _PORT_FOLDERS = ("", "/counters", "/hw_counters", "/gids", "/pkeys")
@@ -37,17 +39,21 @@ def machine(tree: Tree) -> Iterator[str]:
             yield f"{label}: {value}\n"
 
 
+def _vpd_text(data: bytes) -> str:
+    return printable(data.decode(errors="replace").strip("\0 "))
+
+
 def vpd_fields(data: bytes) -> Iterator[tuple[str, str]]:
     """Yield the model, part number, revision and serial number in a PCI function's vital product data."""
-    while len(data) > 3 and data[0] in (_VPD_NAME, _VPD_READ_ONLY):
+    while len(data) > 3 and data[0] & _VPD_LARGE:
         end = 3 + int.from_bytes(data[1:3], "little")
         tag, body, data = data[0], data[3:end], data[end:]
         if tag == _VPD_NAME:
-            yield "model", body.decode(errors="replace").strip("\0 ")
-        while tag == _VPD_READ_ONLY and len(body) > 3:
+            yield "model", _vpd_text(body)
+        while tag == _VPD_READ_ONLY and len(body) >= 3 and len(body) >= 3 + body[2]:
             key, value, body = body[:2], body[3 : 3 + body[2]], body[3 + body[2] :]
             if key in _VPD_FIELDS:
-                yield _VPD_FIELDS[key], value.decode(errors="replace").strip("\0 ")
+                yield _VPD_FIELDS[key], _vpd_text(value)
 
 
 def adapter(tree: Tree, address: str) -> Iterator[str]:

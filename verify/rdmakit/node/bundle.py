@@ -29,6 +29,7 @@ from .this_process import ThisProcess
 HISTORY_SECONDS = 400 * 86400  # All that a node keeps.
 _STEP_SECONDS = 30
 _TOOLS_SECONDS = 120
+_REDACTION_SECONDS = 180
 
 
 @frozen
@@ -93,12 +94,21 @@ def gather(tree: Tree, case: Case) -> Content:
     return rewrite.rewritten(content, rewrite.without_secrets)
 
 
+def _without(known: list[names.Name], content: Content) -> Content:
+    """An expectation's comment is dropped: it may name hosts as ranges, as that of an audit does."""
+    content = replace(content, expectation=replace(content.expectation, comment=()))
+    content = rewrite.rewritten(content, rewrite.redaction(content, content.facts, content.expectation, known))
+    return replace(content, manifest=replace(content.manifest, redacted=True))
+
+
 def redacted(tree: Tree, content: Content) -> Content:
     known = run_job(lambda: [list(names.of_node(tree, content.facts, content.expectation))], _soon(), READ_SECONDS)
     if not known.items:
         raise InputError(f"--redact: reading the node's names {known.problem}, so nothing was written")
-    content = rewrite.rewritten(content, rewrite.redaction(content, content.facts, content.expectation, known.items[0]))
-    return replace(content, manifest=replace(content.manifest, redacted=True))
+    done = run_job(lambda: [_without(known.items[0], content)], time.monotonic() + _REDACTION_SECONDS)
+    if not done.items:
+        raise InputError(f"--redact: the redaction {done.problem}, so nothing was written")
+    return done.items[0]
 
 
 def judged_otherwise(content: Content) -> list[str]:

@@ -21,7 +21,7 @@ WITH_COLONS = re.compile(
     rf"|(?P<uuid>{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}})"
     rf"|(?P<octets>{_HEX}{{2}}(?:[:-]{_HEX}{{2}}){{5,31}})(?!:?{_HEX}|::)"
     rf"|(?P<ipv6>(?:(?:::|(?:0{{1,4}}:){{5}})(?i:ffff):{_DOTTED}|{_GROUP}(?::{_GROUP}){{7}}"
-    rf"|(?:{_GROUPS})?::(?:{_GROUPS})?)(?![0-9A-Za-z]){_LENGTH})"
+    rf"|(?:{_GROUPS})?::(?:{_GROUPS})?)(?![0-9A-Za-z]|\.[0-9]+\.[0-9]){_LENGTH})"
     rf"|(?P<guid>{_HEX}{{4}}(?::{_HEX}{{4}}){{3}})(?!{_HEX})"
     rf"|(?P<short>{_HEX}{{1,2}}(?::{_HEX}{{1,2}}){{5}})(?!{_HEX}))"
 )

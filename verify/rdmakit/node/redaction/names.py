@@ -35,9 +35,9 @@ _IN_TEXT = (
     ("host", re.compile(r"/node_desc: (\w[\w.-]{0,63}) (?:HCA-[0-9]|[a-z0-9]{1,12}_[0-9])")),
 )
 _SERIAL = re.compile(
-    r"(?i)((?:serial[ _]?(?:number|num|no)\b|vendor sn\b|\basset tag\b|\bswitchid\b|\bportid\b)"
+    r"(?i)((?:serial[ _]?(?:number|num|no)\b|\bs/?n\b|\basset tag\b|\bswitchid\b|\bportid\b)"
     r"""["']?(?:[ \t]{0,80}[:=][ \t]{0,80}["']?(?P<rest>[^\s"'][^\n"']{0,127})"""
-    r"""|[ \t](?P<word>[\w-]{0,64}[0-9][\w-]{0,64})))"""
+    r"""|[ \t(](?P<word>[\w-]{0,64}[0-9][\w-]{0,64})))"""
 )
 _DESCRIPTION = re.compile(r"(?i)(node[ _]desc(?:ription)?[ \t]*:[ \t.]*)(\S.*)")
 _PLACEHOLDER = re.compile(
@@ -109,6 +109,11 @@ class Names:
             self._add("domain", domain)
         else:
             self._names.setdefault(word[0], kind)
+        if kind == "domain" and domain:
+            # The names of iSCSI and NVMe have it backwards. The domain above it tells the site as well.
+            self._names.setdefault(".".join(reversed(word[0].split("."))), kind)
+            if "." in domain:
+                self._add(kind, domain)
 
     def _pseudonym(self, kind: str, name: str) -> str:
         """It is short, since it may be part of an interface's name. No two names get the same."""

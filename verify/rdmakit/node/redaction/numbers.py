@@ -15,6 +15,8 @@ _LOCAL_BIT = 0x020000  # EUI-64 inverts it.
 _FILLERS = (0x0000, 0x0300, 0xFFFE)  # What stands in the middle of a GUID that was made from a MAC.
 _MULTICAST_VENDORS = (0x01005E, 0x0180C2, 0x333300)
 _SOLICITED_NODE = 0xFF0200000000000000000001FF
+# On IPoIB the same group has a GID, with a scope and a P_Key of its own (RFC 4391).
+_IPOIB_SOLICITED_NODE, _WITHOUT_SCOPE_AND_PKEY = 0xFF00601B0000000000000001FF, 0xFF00FFFF0000FFFFFFFFFFFFFF
 _LINK_LOCAL_V4 = 0xA9FE
 _UNICAST_OCTETS = [octet for octet in range(1, 224) if octet not in (127, 169)]
 
@@ -83,7 +85,7 @@ class Numbers:
         prefix, identifier, first = value >> 64, value & _IDENTIFIER, value >> 120
         if value >> 32 == 0xFFFF:
             return 0xFFFF << 32 | self.ipv4(value & 0xFFFFFFFF)
-        if value >> 24 == _SOLICITED_NODE:
+        if value >> 24 == _SOLICITED_NODE or value >> 24 & _WITHOUT_SCOPE_AND_PKEY == _IPOIB_SOLICITED_NODE:
             return self._low_bytes(value)
         if value <= 1 or first == 0xFF:
             return value
