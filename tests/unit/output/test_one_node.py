@@ -100,6 +100,15 @@ def test_the_link_type_is_set_for_the_cards_own_number_of_the_port(address, sett
     assert [line.partition(" -d ")[2] for line in failure.commands] == [f"{address} -y set LINK_TYPE_{setting}=ETH"]
 
 
+def test_no_look_makes_the_kernel_load_the_rdma_core():
+    def looks(found):
+        result = judge(found, {"ports": [{"device": "mlx5_0"}, {"device": "mlx5_9"}]})
+        return {line for one in result.findings for line in one.look}
+
+    assert "rdma link" in looks(facts(infiniband(), pci=None))
+    assert "rdma link" not in looks(replace(facts(), devices=(), modules=(), pci=None))
+
+
 def test_an_mtu_that_no_role_sets_says_how_it_lasts():
     found = facts(roce(), network=Network((netdev(mtu=1500),)))
     failure = only(judge(found, {"ports": [{"device": "mlx5_0", "mtu": 9000}]}), "fail")

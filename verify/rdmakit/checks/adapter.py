@@ -30,7 +30,7 @@ def _zero_guid(case: Case, device: Device, ports: list[Port]) -> Finding:
         else "burn the GUIDs on the card's label"
     )
     has_flash = device.provider in ("mlx4", "mlx5") and not is_virtual
-    look = (f"mstflint -d {quote(device.pci or device.name)} query",) if has_flash else ()
+    look = (f"$(command -v flint || echo mstflint) -d {quote(device.pci or device.name)} query",) if has_flash else ()
     if not any(port.link_layer == "InfiniBand" for port in ports):
         cause = "librdmacm tells devices apart by their GUIDs."
         return Finding("warn", device.name, observed=observed, cause=cause, fix=fix, look=look)

@@ -48,13 +48,14 @@ def _absent(case: Case, wanted: ExpectedPort) -> Finding:
         "or its software link was not made."
     )
     commands = remedies.add_software_device(wanted)
+    listing = ("rdma link",) if case.facts.devices else ()  # On a node without any, it may load the RDMA core.
     return Finding(
         "fail",
         name,
         observed=observed,
         cause=cause,
         fix="make the software device" if commands else "look for the device, and for its driver's errors",
-        look=() if commands else ("rdma link", "dmesg | rdmakit explain -"),
+        look=() if commands else (*listing, "dmesg | rdmakit explain -"),
         commands=commands,
         until_reboot=bool(commands),
         repair_tag="drivers" if commands else "",
