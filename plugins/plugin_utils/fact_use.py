@@ -13,20 +13,24 @@ from ansible import constants
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
 _OF_THE_CONNECTION = {name for names in constants.MAGIC_VARIABLE_MAPPING.values() for name in names}
+_NO_FACTS = {*_OF_THE_CONNECTION, "ansible_limit"}  # A play has that only with --limit.
 
 
 @cache
 def _words(template: str) -> frozenset[str]:
-    """Return what may name a variable: `x`, `hostvars[host].x`, and the text in `lookup('vars', 'x')`."""
+    """Return what may name a variable: `x`, `hostvars[host].x`, and a text in `vars['x']` or `lookup('vars', 'x')`."""
     try:
         tree = Environment().parse(template)
     except TemplateSyntaxError:  # Ansible will say so.
         return frozenset()
+    keys = [node.arg for node in tree.find_all(nodes.Getitem)]
+    keys += [argument for node in tree.find_all((nodes.Call, nodes.Filter)) for argument in node.args]
+    texts = (node for key in keys for node in (key, *key.find_all(nodes.Const)) if isinstance(node, nodes.Const))
     return frozenset(
         (
             *(node.name for node in tree.find_all(nodes.Name)),
             *(node.attr for node in tree.find_all(nodes.Getattr)),
-            *(node.value for node in tree.find_all(nodes.Const) if isinstance(node.value, str)),
+            *(node.value for node in texts if isinstance(node.value, str)),
         )
     )
 
@@ -56,4 +60,4 @@ def facts_in(name: str, host_vars: Mapping[str, Any]) -> list[str]:
             seen |= new
             waiting += [word for word in new if word in host_vars and word != "groups"]
     unknown = (word for word in seen if word == "ansible_facts" or word not in host_vars)
-    return sorted(word for word in unknown if word.startswith("ansible_") and word not in _OF_THE_CONNECTION)
+    return sorted(word for word in unknown if word.startswith("ansible_") and word not in _NO_FACTS)

@@ -116,6 +116,7 @@ class Inventory:
         self._of_a_play = {
             **dict.fromkeys(("ansible_play_hosts", "ansible_play_hosts_all", "ansible_play_batch"), playing),
             "ansible_check_mode": False,
+            "ansible_play_name": "rdmakit",
         }
         self._constants: dict[int, tuple[object, Any]] = {}
         self._defaults = {name: spec["default"] for name, spec in variables.options().items() if "default" in spec}

@@ -130,6 +130,12 @@ def test_a_path_on_the_controller_may_not_depend_on_facts(validate):
     assert_only(done, {"must not depend on facts": "gpu[01-08]"})
 
 
+def test_a_plain_text_or_a_plays_own_variable_is_no_fact(validate):
+    folder = "{{ ['/tmp', 'ansible_results', ansible_play_name, ansible_limit | default('all')] | path_join }}"
+    done = validate({GROUP: {"rdmakit_results_dir": folder}})
+    assert (done.returncode, done.stdout) == (0, "hosts.yml is valid: 8 hosts.\n")
+
+
 def test_without_the_group_all_hosts_are_judged_as_the_playbooks_run_on_them(validate):
     assert validate({"hosts": "n1\nn2\n"}, "hosts").returncode == 0
     done = validate({"hosts": "n1\nn2 rdmakit_memlock=8G\n"}, "hosts")
