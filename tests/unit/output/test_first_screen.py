@@ -14,12 +14,13 @@ from support.faults import printed_commands
 
 from rdmakit.base import hostlist
 from rdmakit.base.frozen import replace
+from rdmakit.cluster.faults import faults_of
 from rdmakit.cluster.summary import NodeResults, summarise
 from rdmakit.commands.output import add_verbose, emit_cluster
 from rdmakit.model.findings import Finding, Result
 from rdmakit.model.matrix import Attachment, Profile
 from rdmakit.model.result_file import as_document, sound_result
-from rdmakit.output import cluster, html, junit
+from rdmakit.output import cluster, drain_line, html, junit
 
 HOSTS = [f"n{number}" for number in range(6)]
 DOWN = Finding("fail", "mlx5_0:1", "DOWN", "The cable is out.", "reseat it", check="port.state")
@@ -159,13 +160,46 @@ def test_a_name_that_could_mean_more_than_one_node_is_not_in_the_command(name):
 
 
 def test_the_command_has_no_range_inside_a_name_which_slurm_would_refuse():
-    hosts = ["r1.x", "r2.x", "n1", "n2"]
-    assert "NodeName='n[1-2],r1.x,r2.x' " in cluster.as_text(summary_of({host: [DOWN] for host in hosts}, hosts))
+    assert "NodeName='n[1-2],r1.x,r2.x' " in drain_line.command(["r1.x", "r2.x", "n1", "n2"])
 
 
-def test_draining_most_of_the_cluster_comes_with_a_caution():
-    assert "most of the nodes" in cluster.as_text(summary_of({host: [DOWN] for host in HOSTS}))
-    assert "most of the nodes" not in cluster.as_text(summary_of({host: [DOWN] for host in HOSTS[:3]}))
+def of_checks(own, size):
+    """Return the summary of n0, n1 and so on. `own` has the findings by the host's number."""
+    results = (Result("check", f"n{one}", "full", "live", (GOOD, *own.get(one, ()))) for one in range(size))
+    return summarise({result.host: NodeResults(result) for result in results}, {})
+
+
+@pytest.mark.parametrize(("size", "cap"), [(1, 1), (2, 1), (4, 2), (16, 3), (256, 12), (1024, 51)])
+def test_no_more_nodes_are_drained_than_the_cap_allows(size, cap):
+    assert len(drained(cluster.as_text(of_checks(dict.fromkeys(range(cap), (SLOW,)), size)))) == cap
+    if size > cap:
+        summary = of_checks(dict.fromkeys(range(cap + 1), (SLOW,)), size)
+        for text in (cluster.as_text(summary), cluster.as_text(summary, verbose=True), html.as_html(summary)):
+            assert ("scontrol" in text, ": drain them" in text) == (False, False)
+            assert f"Do not drain n[0-{cap}] yet: that would drain more than {cap} node(s)" in text
+
+
+def test_the_cap_is_for_all_faults_together_and_damaged_data_gets_its_room_first():
+    own = {one: [replace(SLOW, check=f"port.fault{one // 2}")] for one in range(16)}
+    text = cluster.as_text(of_checks({**own, 15: [replace(SLOW, effect="damages-data")]}, 16))
+    assert drained(text) == ["n0", "n1", "n15"]
+
+
+def test_a_fault_that_all_nodes_share_does_not_keep_a_node_with_another_from_being_drained():
+    assert drained(cluster.as_text(of_checks({**dict.fromkeys(range(64), (SLOW,)), 7: (SLOW, DOWN)}, 64))) == ["n7"]
+
+
+def test_the_nodes_behind_a_switch_that_is_off_are_not_drained_although_the_cap_has_room():
+    own = {**dict.fromkeys(range(32), (DOWN,)), 700: [replace(DOWN, subject="mlx5_3:1")]}
+    text = cluster.as_text(of_checks(own, 1024))
+    assert (drained(text), "Do not drain n[0-31] yet: the same port is dead" in text) == (["n700"], True)
+
+
+def test_the_limit_of_whoever_ran_the_check_drains_no_node_and_that_of_slurmd_does():
+    low = Finding("fail", "this process", "memlock is 8 MiB", check="limits.memlock")
+    assert drained(cluster.as_text(of_checks({1: [low], 2: [replace(low, subject="unit slurmd.service")]}, 64))) == [
+        "n2"
+    ]
 
 
 def test_drift_is_folded_only_for_the_host_and_the_port_that_have_the_fault():
@@ -198,8 +232,8 @@ def test_the_hosts_behind_a_switch_are_all_named_even_if_they_form_no_range():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_however_many_faults_there_are_each_host_is_shown_with_its_own_port_and_cause(seed):
-    pick, hosts = random.Random(seed), [f"h{letter}x" for letter in "abcdefghijklmnopqrstuvwxyz"]
+def test_while_there_is_room_each_host_is_shown_with_its_own_port_and_cause(seed):
+    pick, hosts = random.Random(seed), [f"h{letter}x" for letter in "abcdefghijklm"]
     own = {
         host: [
             Finding(
@@ -220,6 +254,44 @@ def test_however_many_faults_there_are_each_host_is_shown_with_its_own_port_and_
     assert "--verbose" in text
     for host in (host for host, verdict in summary.verdicts.items() if verdict != "ready"):
         assert f"{host} p{host}: {own[host][0].cause or own[host][0].observed}" in text
+
+
+@pytest.mark.parametrize("count", [9, 20, 60, 400])
+@pytest.mark.parametrize("seed", range(3))
+def test_however_many_faults_there_are_the_report_fits_and_counts_those_that_it_leaves_out(seed, count):
+    pick, own = random.Random(seed), {}
+    for number in range(count):
+        found = Finding(
+            pick.choice(["fail", "unknown", "warn"]),
+            "",
+            "seen",
+            "a cause " * pick.choice([1, 10, 400]),
+            "a fix " * pick.choice([1, 10, 400]),
+            check=f"port.fault{number}",
+            scope=pick.choice(["node", "fabric"]),
+            effect=pick.choice(["stops-jobs", "spares-jobs"]),
+        )
+        for one in pick.sample(range(256), pick.choice([1, 1, 3, 100])):
+            own.setdefault(one, []).append(replace(found, subject=f"mlx5_{pick.randrange(8)}:1"))
+    summary = replace(of_checks(own, 256), not_tested={"a gap " * 900: []})
+    text = cluster.as_text(summary)
+    left_out = sum(map(int, re.findall(r"(?m)^And (\d+) more faults", text)))
+    assert (len(text.splitlines()) <= 40, len(faults(text)) + left_out) == (True, len(faults_of(summary))), text
+    assert bool(left_out) == (count > 20)
+
+
+def test_further_faults_cost_the_256_nodes_no_line_and_no_fault(site):
+    more = tuple(replace(WARNING, check=f"port.odd{number}", hosts=("gpu001",)) for number in range(3))
+    text = cluster.as_text(replace(site, result=replace(site.result, findings=(*site.result.findings, *more))))
+    assert (len(text.splitlines()) <= 40, len(faults(text)), " fix " in faults(text)[0]) == (True, 13, True)
+    assert [where for said, (_, where, _) in zip(faults(text), PLANTED, strict=False) if where not in said] == []
+
+
+def test_a_fault_in_too_many_places_to_list_keeps_its_cause_and_its_fix():
+    own = {one: [replace(DOWN, subject=f"port-of-{one}x")] for one in range(0, 1024, 2)}
+    assert faults(cluster.as_text(of_checks(own, 1024))) == [
+        "FAIL port.state 512 host(s): The cable is out. fix reseat it"
+    ]
 
 
 def test_the_shortest_form_keeps_the_switch_port_and_leaves_out_long_lists_of_commands():

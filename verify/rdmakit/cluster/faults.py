@@ -158,7 +158,3 @@ def faults_of(summary: Summary) -> list[Fault]:
         else:
             groups[key(found)].append(found)
     return sorted((Fault(tuple(own), tuple(following[same])) for same, own in groups.items()), key=_badness)
-
-
-def to_drain(faults: Iterable[Fault]) -> list[str]:
-    return sorted({host for fault in faults if fault.kind == "broken" for host in fault.hosts}, key=natural)

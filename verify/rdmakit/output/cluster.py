@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from ..base import hostlist, records
 from ..base.text import printable
-from ..cluster import ages, worst_links
-from ..cluster.faults import Fault, faults_of, to_drain
+from ..cluster import ages, drain, worst_links
+from ..cluster.drain import Drain
+from ..cluster.faults import Fault, faults_of
 from ..cluster.names import some_hosts
 from ..cluster.summary import Summary
 from ..model.findings import Finding
 from ..model.result_file import as_document, seconds_of
 from . import drain_line, fault_text
-from .fault_text import HEADINGS, WIDTH, wrapped
+from .fault_text import WIDTH, heading, wrapped
 from .junit import TestCase, as_xml, to_run
 from .text import VERDICT_WORDS, paint
 
 _SCREEN = 40  # Lines.
+_ASIDE_LINES = 4  # Six asides, five headings and the rest leave room for some faults.
 _MOST_TO_TYPE = 32
 _GOOD_PARTNERS = 2
 
@@ -70,17 +72,38 @@ def _worst_links(summary: Summary) -> list[str]:
 
 
 def _sections(
-    summary: Summary, faults: list[Fault], form: Callable[[Fault, Summary, bool], list[str]], colour: bool
+    faults: Sequence[Fault], texts: Sequence[list[str]], to_drain: Drain, most_lines: int | None = None
 ) -> list[str]:
+    """Put the texts of the first faults under their headings. `most_lines` is for each caution."""
     lines = []
-    for kind, alike in groupby(faults, key=lambda fault: fault.kind):
-        lines.append(f"== {HEADINGS[kind]} ==")
+    for kind, alike in groupby(zip(faults, texts), key=lambda pair: pair[0].kind):
+        lines.append(f"== {heading(kind, to_drain)} ==")
         if kind == "broken":
-            hosts = to_drain(faults)
-            lines += [line for words in drain_line.cautions(hosts, len(summary.nodes)) for line in wrapped(words)]
-            lines += filter(None, [drain_line.command(hosts)])
-        lines += [line for fault in alike for line in form(fault, summary, colour)]
+            lines += [line for words in drain_line.cautions(to_drain) for line in wrapped(words, most_lines=most_lines)]
+            lines += filter(None, [drain_line.command(to_drain.hosts)])
+        lines += [line for _, text in alike for line in text]
     return lines
+
+
+def _fitted(summary: Summary, faults: Sequence[Fault], to_drain: Drain, room: int, colour: bool) -> list[str]:
+    """Give each fault one line, as far as `room` lines go. What is left goes to the worst faults first."""
+
+    def lines(texts: Sequence[list[str]]) -> list[str]:
+        rest = faults[len(texts) :]
+        more = f"And {len(rest)} more faults, on {len({host for fault in rest for host in fault.hosts})} host(s)."
+        return [*_sections(faults, texts, to_drain, _ASIDE_LINES), *([more] if rest else [])]
+
+    texts = [fault_text.one_line(fault, summary, colour) for fault in faults[:room]]
+    while len(lines(texts)) > room:
+        texts.pop()
+    spare = room - len(lines(texts))
+    for form in (fault_text.abridged, fault_text.tight):
+        for number, text in enumerate(texts):
+            longer = form(faults[number], summary, colour)
+            if len(longer) - len(text) <= spare:
+                spare -= len(longer) - len(text)
+                texts[number] = longer
+    return lines(texts)
 
 
 def _first_line(summary: Summary, colour: bool, *, dates: bool) -> str:
@@ -98,30 +121,30 @@ def _gaps_in_one_line(summary: Summary) -> list[str]:
     shown = 1
     while shown < len(every) and len(line(shown + 1)) <= WIDTH:
         shown += 1
-    return wrapped(line(shown)) if every else []
+    return wrapped(line(shown), most_lines=_ASIDE_LINES) if every else []
 
 
 def as_text(summary: Summary, colour: bool = False, *, verbose: bool = False, option: str = "--verbose") -> str:
-    """Say as much of each fault as fits a screen, but never less than where it is. `option` asks for `verbose`."""
+    """Say as much of each fault as fits a screen, or with `verbose` everything. `option` asks for that."""
     faults, links = faults_of(summary), _worst_links(summary)
-    again = [line for words in to_run_again(summary) for line in wrapped(words)]
+    to_drain, form = drain.of(faults, len(summary.nodes)), fault_text.in_full if verbose else fault_text.roomy
     lines = [
         _first_line(summary, colour, dates=True),
         "",
-        *_sections(summary, faults, fault_text.in_full if verbose else fault_text.roomy, colour),
+        *_sections(faults, [form(fault, summary, colour) for fault in faults], to_drain),
         *([*links, ""] if links else []),
-        *again,
+        *(line for words in to_run_again(summary) for line in wrapped(words)),
         *(line for gap in gaps(summary) for line in wrapped(f"Not tested: {gap}.")),
     ]
     if not verbose and len(lines) > _SCREEN:
         rest = ", the worst links" if links else ""
-        lines = [
-            _first_line(summary, colour, dates=False),
-            *_sections(summary, faults, fault_text.tight, colour),
-            *again,
+        end = [
+            *(line for words in to_run_again(summary) for line in wrapped(words, most_lines=_ASIDE_LINES)),
             *_gaps_in_one_line(summary),
             f"{option} gives the full report: what was seen{rest}, and what follows from these faults.",
         ]
+        middle = _fitted(summary, faults, to_drain, _SCREEN - 1 - len(end), colour)
+        lines = [_first_line(summary, colour, dates=False), *middle, *end]
     return "\n".join(lines).rstrip("\n") + "\n"
 
 

@@ -8,9 +8,10 @@ from collections.abc import Collection
 
 from ..base.host_ranges import fold
 from ..base.text import natural
+from ..cluster.drain import Drain
+from ..cluster.names import some_hosts
 
 _REASON = "rdmakit-report"  # Unlike a gate's own. A gate sees no traffic between nodes, so it must not resume these.
-_FEWEST_TO_DOUBT = 5
 
 
 def _is_one_node(host: str) -> bool:
@@ -26,11 +27,14 @@ def command(hosts: Collection[str]) -> str:
     return f"scontrol update NodeName={shlex.quote(ranges)} State=DRAIN Reason={_REASON}" if ranges else ""
 
 
-def cautions(hosts: Collection[str], cluster_size: int) -> list[str]:
-    """Return what to know before pasting the command."""
-    lines = []
-    if len(hosts) >= _FEWEST_TO_DOUBT and 2 * len(hosts) > cluster_size:
-        lines.append("That is most of the nodes. First look for a cause that they share, such as a wrong expectation.")
-    if odd := [host for host in hosts if not _is_one_node(host)]:
+def cautions(drain: Drain) -> list[str]:
+    """Return which broken nodes the command leaves out, and why."""
+    reasons = (
+        (drain.past_the_cap, f"that would drain more than {drain.cap} node(s); first look for a cause that they share"),
+        (drain.same_port, "the same port is dead on many nodes; first look at their switch"),
+        (drain.own_limit, "the memlock limit is that of whoever ran the check, and jobs may get another"),
+    )
+    lines = [f"Do not drain {some_hosts(hosts)} yet: {why}." for hosts, why in reasons if hosts]
+    if odd := sorted((host for host in drain.hosts if not _is_one_node(host)), key=natural):
         lines.append(f"Drain by hand, since Slurm could take the name for other nodes: {', '.join(map(repr, odd))}")
     return lines

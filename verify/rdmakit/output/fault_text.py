@@ -1,4 +1,4 @@
-"""One fault of a cluster as text, at three lengths."""
+"""One fault of a cluster as text, at several lengths."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from ..base.frozen import replace
 from ..base.host_ranges import fold
 from ..base.text import printable
 from ..cluster import names
+from ..cluster.drain import Drain
 from ..cluster.faults import Fault, Kind, host_subjects, is_on_each_host, where
 from ..cluster.summary import Summary, cable_of
 from ..model.findings import Finding
 from .text import command_lines, how_to_run, labelled, look_lines, paint
 
 WIDTH = 100
-HEADINGS: dict[Kind, str] = {
+_HEADINGS: dict[Kind, str] = {
     "broken": "Broken nodes: drain them",
     "fabric": "Faults of the network: draining mends nothing",
     "unknown": "Silent or untested: look before you drain",
@@ -26,17 +27,29 @@ HEADINGS: dict[Kind, str] = {
 _INDENT = " " * 9
 _MOST_COMMANDS = 4
 _MOST_CABLES = 8
+_LONGEST_PLACE = 50  # Characters.
+_ABRIDGED_LINES = 3
 
 
-def wrapped(text: str, indent: str = "  ") -> list[str]:
+def heading(kind: Kind, drain: Drain) -> str:
+    return "Broken nodes: do not drain them all" if kind == "broken" and not drain.is_whole else _HEADINGS[kind]
+
+
+def wrapped(text: str, indent: str = "  ", most_lines: int | None = None) -> list[str]:
     return textwrap.wrap(
-        printable(text), WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        printable(text),
+        WIDTH,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+        max_lines=most_lines,
+        placeholder=" ...",
     )
 
 
-def _title(found: Finding, words: str, colour: bool) -> list[str]:
+def _title(found: Finding, words: str, colour: bool, most_lines: int | None = None) -> list[str]:
     status = found.status.upper()
-    first, *rest = wrapped(f"{status} {found.check}  {words}", _INDENT)
+    first, *rest = wrapped(f"{status} {found.check}  {words}", _INDENT, most_lines)
     return [paint(status, found.status, colour) + first.removeprefix(status), *rest]
 
 
@@ -103,10 +116,33 @@ def _where_with_cables(fault: Fault, summary: Summary) -> str:
     )
 
 
+def _is_minor(fault: Fault, summary: Summary) -> bool:
+    return fault.kind == "warning" and not summary.result.strict
+
+
+def _gist(fault: Fault) -> str:
+    """Return the place or else the number of hosts, and the first cause."""
+    place, hosts, reasons = where(fault.findings), fault.hosts, fault.reasons()
+    if hosts and len(place) > _LONGEST_PLACE:
+        place = fold(hosts) if len(fold(hosts)) <= _LONGEST_PLACE else f"{len(hosts)} host(s)"
+    among = f" ({len(reasons)} causes, such as)" if len(reasons) > 1 else ""
+    return f"{place}{_as(fault.first)}{among}: {reasons[0][0]}" if reasons else place
+
+
+def one_line(fault: Fault, summary: Summary, colour: bool) -> list[str]:
+    return _title(fault.first, _gist(fault), colour, 1)
+
+
+def abridged(fault: Fault, summary: Summary, colour: bool) -> list[str]:
+    """Return a cause and the fix, however many places the fault has."""
+    fix = [] if _is_minor(fault, summary) else _fix(fault)
+    return [*_title(fault.first, _gist(fault), colour, _ABRIDGED_LINES), *(fix if len(fix) <= _ABRIDGED_LINES else ())]
+
+
 def tight(fault: Fault, summary: Summary, colour: bool) -> list[str]:
     """Return where a fault is, its cause and its fix. A warning that fails nobody is only named."""
     place, reasons = _where_with_cables(fault, summary) + _as(fault.first), fault.reasons()
-    is_minor = fault.kind == "warning" and not summary.result.strict
+    is_minor = _is_minor(fault, summary)
     if len(reasons) == 1:
         lines = _title(fault.first, f"{place}: {reasons[0][0]}", colour)
     else:

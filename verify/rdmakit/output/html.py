@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterator
 from itertools import groupby
 
 from ..base.host_ranges import fold
-from ..cluster import names, speed, worst_links
-from ..cluster.faults import Fault, faults_of, host_subjects, is_on_each_host, shared_place, subject_on, to_drain, where
+from ..cluster import drain, names, speed, worst_links
+from ..cluster.faults import Fault, faults_of, host_subjects, is_on_each_host, shared_place, subject_on, where
 from ..cluster.summary import Summary
 from ..model.findings import Finding
 from ..model.job_settings import JobSettings, as_lines
 from . import drain_line
 from .cluster import gaps, headline, to_run_again, when_taken, worst_links_title
-from .fault_text import HEADINGS, how_to_run_on
+from .fault_text import heading, how_to_run_on
 from .heat_map import heat_maps
 from .markup import anchor, escaped, link
 from .text import VERDICT_WORDS, how_to_run
@@ -97,12 +97,12 @@ def _fault(number: int, fault: Fault, summary: Summary) -> str:
 
 
 def _faults(faults: list[Fault], summary: Summary) -> Iterator[str]:
+    to_drain = drain.of(faults, len(summary.nodes))
     for kind, alike in groupby(enumerate(faults), key=lambda entry: entry[1].kind):
-        yield f"<h2>{HEADINGS[kind]}</h2>"
+        yield f"<h2>{heading(kind, to_drain)}</h2>"
         if kind == "broken":
-            hosts = to_drain(faults)
-            yield from (f"<p>{escaped(words)}</p>" for words in drain_line.cautions(hosts, len(summary.nodes)))
-            if command := drain_line.command(hosts):
+            yield from (f"<p>{escaped(words)}</p>" for words in drain_line.cautions(to_drain))
+            if command := drain_line.command(to_drain.hosts):
                 yield _code([command])
         yield f'<table class="faults">{"".join(_fault(number, fault, summary) for number, fault in alike)}</table>'
 
