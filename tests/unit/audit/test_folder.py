@@ -89,14 +89,29 @@ def test_a_fault_that_most_share_does_not_become_the_expectation(tmp_path):
 
 
 @pytest.mark.integration
-def test_the_inventory_is_valid_and_a_nodes_text_is_no_template(tmp_path):
-    keep(tmp_path, [*NODES, node("true", 1, board_id="{{ nothing }}", firmware="{{ nothing }}")], ["down7"])
+def test_the_inventory_is_valid_and_has_each_groups_expectation(tmp_path):
+    keep(tmp_path, [*NODES, node("true", 1)], ["down7"])
     inventory = tmp_path / "inventory.yml"
     succeed(BIN / "rdmakit", "validate", inventory)
     listed = json.loads(succeed(BIN / "ansible-inventory", "-i", inventory, "--list"))
     assert (listed["rdmakit_nodes"]["hosts"], listed["like_true"]["hosts"]) == (["down7"], ["true"])
     stated = json.loads((tmp_path / "expect-gpu.json").read_text())
     assert listed["_meta"]["hostvars"]["gpu4"]["rdmakit_expect"]["ports"] == stated["ports"]
+
+
+@pytest.mark.integration
+def test_a_nodes_text_is_no_template_and_no_yaml_to_ansible(tmp_path):
+    texts = ["{{ 7 * 1111 }}", "#jinja2:variable_start_string:'<<',variable_end_string:'>>'\n<< 7 * 1111 >>"]
+    texts += ["a\nhosts: [", "a\U0001f600", "\udc80", "x" * 1100, 'a": [b, *c] !d']
+    changes = [{field: text} for text in texts for field in ("firmware", "board_id")]
+    kinds = zip("abcdefghijklmn", changes, strict=True)
+    nodes = [node(f"{letter}{n}", 1, **change) for letter, change in kinds for n in (1, 2)]
+    keep(tmp_path, nodes)
+    shown = "{{ groups['all'] | map('extract', hostvars) | map(attribute='rdmakit_expect', default={}) | to_json }}"
+    debug = ("localhost", "-m", "debug", "-a", json.dumps({"msg": shown}))
+    output = succeed(BIN / "ansible", "-i", tmp_path / "inventory.yml", *debug)
+    assert ("7777" in output, output.count("[b, *c] !d")) == (False, 4)
+    assert (tmp_path / "inventory.yml").read_text().count("is no name or version") == 12
 
 
 def test_a_second_audit_loses_no_file_and_leaves_no_earlier_host_in_the_verdict(tmp_path):

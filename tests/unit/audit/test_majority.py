@@ -1,15 +1,24 @@
 """`report` on captures holds each node to the majority of like nodes, with the audit's code."""
 
 import json
+import re
 import shutil
 import subprocess
 import tarfile
+import time
 
 import pytest
 from support import captures
 from support.audited import DARK, node, report, said, write_snapshots
 from support.clusters import edit, hours_ago, write_cluster
 from support.lab import BIN
+
+from rdmakit.commands.bundle import members
+from rdmakit.commands.load_case import opened_case
+from rdmakit.facts import raw_commands, raw_files
+from rdmakit.facts.tree import Tree
+from rdmakit.node import bundle
+from rdmakit.output.bundle import pack
 
 OLD, NEW = {"firmware": "28.36.1010"}, {"firmware": "28.43.1014"}
 SLOW = {"rate": 200.0, "speed": "HDR"}
@@ -43,6 +52,21 @@ def test_each_fault_is_named_on_its_host_alone(judge):
         *(("gpu5", "port.rate", f"mlx5_{rail}:1") for rail in (0, 1)),
         ("gpu6", "limits.memlock", "this process"),
     }
+
+
+def test_a_port_that_is_worse_than_its_nodes_others_and_than_the_majoritys_is_listed_once(judge):
+    _, document = judge(cluster(5, odd={1: {"odd": {1: SLOW}}, 2: {"odd": {2: OLD}}}))
+    assert said(document, "fail") == {("gpu1", "port.rate", "mlx5_1:1"), ("gpu2", "device.firmware", "mlx5_2")}
+    assert {check.partition(".")[0] for _, check, _ in said(document, "warn")} <= {"drift"}
+
+
+@pytest.mark.parametrize(
+    "change", [{"odd": {1: DARK}}, {"memlock": 8192}, OLD, SLOW], ids=["leaf", "own login", "firmware", "rate"]
+)
+def test_no_node_is_to_be_drained_for_what_a_rack_shares(tmp_path, change):
+    odd = {**dict.fromkeys(range(1, 5), change), 9: {"lost": [0]}}
+    code, out, _ = captures.run("report", write_snapshots(tmp_path, cluster(12, rails=2, odd=odd)))
+    assert (code, re.findall(r"NodeName=(\S+)", out), "gpu[1-4]" in out) == (1, ["gpu9"], True)
 
 
 def test_a_smaller_mtu_fails_with_its_command_and_a_larger_one_leaves_a_doubt(judge):
@@ -146,6 +170,27 @@ def test_sosreports_are_read_as_folders_and_as_tarballs_beside_snapshots(tmp_pat
     code, document = report(folder)
     assert (code, list(document["nodes"])) == (1, ["n1", "n2", "n3"])
     assert said(document, "fail") == {("n3", "mesh.peers", "mlx5_1:1")}
+
+
+@pytest.mark.parametrize("redact", [False, True], ids=["plain", "redacted"])
+def test_bundles_are_compared_under_the_names_that_they_state(tmp_path, monkeypatch, redact):
+    monkeypatch.setattr(raw_commands, "queues", lambda _: [])  # This machine's tools say nothing of a capture.
+    monkeypatch.setattr(raw_files, "kernel_messages", list)
+    (folder := tmp_path / "all").mkdir()
+    names = {}
+    for host in ("gpu1", "gpu2", "gpu3"):
+        root = capture(tmp_path / host, host)
+        if host == "gpu2":
+            captures.unplug(root, 1, phys_state="2: Polling")
+        with opened_case(str(root), time.monotonic() + 60) as case:
+            content = bundle.gather(Tree(str(root)), case)
+        content = bundle.redacted(Tree(str(root)), content) if redact else content
+        names[host] = content.result.host
+        with open(folder / f"rdmakit-{len(names)}.tar.gz", "wb") as stream:
+            pack(stream, "top", members(content))
+    code, document = report(folder)
+    assert (code, set(document["nodes"]), "gpu2" in str(document)) == (1, set(names.values()), not redact)
+    assert said(document, "fail") == {(names["gpu2"], "mesh.peers", "mlx5_1:1")}
 
 
 def test_real_h100_captures_agree_and_one_dark_rail_among_them_is_named(tmp_path):

@@ -1,4 +1,4 @@
-"""Holds each node to the majority of like nodes. That only adds findings: what a node found by itself stays.
+"""Holds each node to the majority of like nodes. That clears no node: what one fails by itself, it still fails.
 
 Only a node that has less than the majority fails. So a fault that most share is never laid on the others.
 """
@@ -158,13 +158,17 @@ def _lost_ports(nodes: Mapping[str, Node]) -> dict[str, list[Finding]]:
 
 
 def _with(result: Result, added: Sequence[Finding]) -> Result:
-    """A pass gives way to what is added. The census is marked as dealt with, or `report` would compare it again."""
+    """A pass gives way to what is added, and a warning to a failure that says the same.
+
+    The census is marked as dealt with, or `report` would compare it again.
+    """
     own = {(found.check, found.subject) for found in result.findings if found.status == "fail"}
     worst: dict[tuple[str, str], Finding] = {}
     for found in sorted(added, key=lambda found: ("fail", "unknown", "warn").index(found.status)):
         if (found.check, found.subject) not in own:
             worst.setdefault((found.check, found.subject), found)
-    kept = [one for one in result.findings if one.status != "pass" or (one.check, one.subject) not in worst]
+    outdone = {(*key, "pass") for key in worst} | {(*key, "warn") for key in worst if worst[key].status == "fail"}
+    kept = [one for one in result.findings if (one.check, one.subject, one.status) not in outdone]
     profile = result.profile
     if profile and profile.census:
         profile = replace(profile, census=replace(profile.census, listed=True))

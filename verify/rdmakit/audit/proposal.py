@@ -20,6 +20,8 @@ from .majority import Node
 from .votes import Votes, floor, most
 
 _LONGEST_HOST_LIST = 200
+# Ansible takes a text with `{`, or after `#jinja2:`, for a template. YAML refuses long keys and JSON's surrogates.
+_PLAIN = re.compile(r"(?:(?![{#])[ -~]){0,200}")
 _BY_VOTE = ("link_layer", "mtu", "pci", "netdev", "address", "pkeys", "rail")
 _MEANINGS = {
     "ports": "Each must work. min_rate is in Gb/s, and mtu is that of its interface. No other port can fail a node.",
@@ -59,6 +61,15 @@ def _port(name: str, examples: Sequence[ExpectedPort]) -> ExpectedPort:
     return ExpectedPort(device, int(number), **{key: value for key, value in keys.items() if value is not None})
 
 
+def _odd_texts(value: object) -> Iterator[str]:
+    """Yield the keys and values that would not stay text wherever an expectation may be put."""
+    if isinstance(value, (dict, list, tuple)):
+        for part in value.items() if isinstance(value, dict) else value:
+            yield from _odd_texts(part)
+    elif isinstance(value, str) and not _PLAIN.fullmatch(value):
+        yield value
+
+
 def _proposal(name: str, group: Mapping[str, Node]) -> Proposal:
     examples = [_example(node) for node in group.values()]
     users: dict[str, list[str]] = defaultdict(list)  # A port that is meant for use counts, even if it is down.
@@ -91,6 +102,8 @@ def _proposal(name: str, group: Mapping[str, Node]) -> Proposal:
         expectation.parse(keys, "what the nodes said")
     except InputError as error:
         return Proposal(name, tuple(group), (f"No expectation is proposed, because of {error}",), {})
+    if odd := next(_odd_texts(keys), None):
+        return Proposal(name, tuple(group), (f"No expectation is proposed: {odd!a:.80} is no name or version.",), {})
     if not ports:
         remarks[0] = f"No expectation is proposed: no port is in use on most of {_some(group)}."
     return Proposal(name, tuple(group), tuple(remarks), keys)
