@@ -62,3 +62,8 @@ WORDS = st.text(st.characters(max_codepoint=0x2FFF, exclude_characters="{")) | s
 def test_any_keys_and_values_read_back(settings_by_board):
     document = {"firmware_settings": settings_by_board}
     assert yaml.safe_load(as_variable(document)) == {"rdmakit_expect": document}
+
+
+@pytest.mark.parametrize("text", ["{{ 7 * 7 }}", "#jinja2:variable_start_string:'<'\n<7 * 7}}"])
+def test_a_devices_text_is_no_template_in_the_variable(text):
+    assert f"firmware: !unsafe {json.dumps(text)}" in as_variable({"ports": [{"firmware": text}]})

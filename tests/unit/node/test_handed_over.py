@@ -1,4 +1,6 @@
-"""`check --pid` on a container that has only some of the node's devices."""
+"""`check` on a container that has only some of the node's devices."""
+
+import time
 
 import pytest
 from support import nodes
@@ -9,6 +11,7 @@ from rdmakit.checks.case import Case
 from rdmakit.model.expectation import parse
 from rdmakit.model.findings import Result
 from rdmakit.model.probes import Outcome, Probed, Pyverbs
+from rdmakit.node.examine import examine
 from rdmakit.node.process.judging import case_of
 from rdmakit.node.workload import View
 
@@ -77,3 +80,10 @@ def test_a_pod_is_judged_by_each_of_its_virtual_functions(expect, exclusive):
 def test_a_job_on_the_host_does_not_need_the_spare_functions(expect):
     devices = [*RAILS, FUNCTION, DOWN]
     assert judge(devices, devices, expect).verdict == "ready"
+
+
+def test_a_check_inside_the_pod_fails_its_dead_virtual_function_too():
+    facts = nodes.facts(*withheld(RAILS), FUNCTION, DOWN)
+    facts = replace(facts, system=replace(facts.system, private_dev=True))
+    result = examine(Case(facts, source="snapshot", own_expectation=True), time.monotonic() + 60)
+    assert subjects(result, "fail") == {"mlx5_9"}

@@ -129,6 +129,10 @@ def result_of(case: Case, findings: Sequence[Finding]) -> Result:
 
 def examine(case: Case, deadline: float, *, strict: bool = False, focus: Workload | None = None) -> Result:
     """Probe a node as far as the level asks, and return the result. `focus` is a workload to test in depth."""
+    if case.facts.system.private_dev or case.facts.system.other_netns:
+        from .handed_over import expecting_its_functions
+
+        case = expecting_its_functions(case, case.facts)
     level = case.level
     workloads = [focus] if focus else _expected_workloads(case)
     case = replace(

@@ -187,7 +187,8 @@ def _flow(value: object) -> str:
         return "{" + ", ".join(f"{_key(key)}: {_flow(one)}" for key, one in value.items()) + "}"
     if isinstance(value, (list, tuple)):
         return "[" + ", ".join(map(_flow, value)) + "]"
-    return ("!unsafe " if isinstance(value, str) and "{" in value else "") + json.dumps(value)
+    is_template = isinstance(value, str) and ("{" in value or value.startswith("#jinja2:"))
+    return ("!unsafe " if is_template else "") + json.dumps(value)
 
 
 def _key(name: str) -> str:

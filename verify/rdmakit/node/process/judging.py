@@ -13,9 +13,8 @@ from ...facts.tree import Tree
 from ...model.facts import DETAILS
 from ...model.findings import Finding, Result
 from ...model.workload import Workload
-from .. import launch, workload
+from .. import handed_over, launch, workload
 from ..examine import result_of
-from . import handed_over
 from .python_copy import copy_of
 
 # What a container hides of these is still true of the node.

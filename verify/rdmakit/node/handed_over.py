@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ...base.frozen import replace
-from ...checks.case import Case
-from ...model.expectation import ExpectedPort
-from ...model.facts import DeviceNode, Facts
+from ..base.frozen import replace
+from ..checks.case import Case
+from ..model.expectation import ExpectedPort
+from ..model.facts import DeviceNode, Facts
 
 
 def with_hidden_devices(seen: Facts, host: Facts) -> Facts:
