@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
