@@ -182,7 +182,7 @@ def test_bundles_are_compared_under_the_names_that_they_state(tmp_path, monkeypa
         root = capture(tmp_path / host, host)
         if host == "gpu2":
             captures.unplug(root, 1, phys_state="2: Polling")
-        with opened_case(str(root), time.monotonic() + 60) as case:
+        with opened_case(str(root), time.monotonic() + 60) as (_, case):
             content = bundle.gather(Tree(str(root)), case)
         content = bundle.redacted(Tree(str(root)), content) if redact else content
         names[host] = content.result.host
@@ -226,6 +226,22 @@ def test_an_old_snapshot_is_unknown_and_has_no_vote(tmp_path):
     edit([tmp_path / "gpu1.json", tmp_path / "gpu2.json"], time=hours_ago(3))
     _, document = report(tmp_path, "--max-age", "1h")
     assert [found["verdict"] for found in document["nodes"].values()] == ["unknown", "unknown", "ready"]
+
+
+def test_an_old_sosreport_and_an_old_bundle_do_not_pass_for_fresh(tmp_path, monkeypatch):
+    monkeypatch.setattr(raw_commands, "queues", lambda _: [])
+    monkeypatch.setattr(raw_files, "kernel_messages", list)
+    (folder := tmp_path / "all").mkdir()
+    date = subprocess.check_output(["date", "--utc", "-d", "2020-02-03 04:05:06"], env={"LC_ALL": "C"}, text=True)
+    captures.write(capture(folder / "gpu1", "gpu1"), {"/sos_commands/date/date_--utc": date})
+    with opened_case(str(capture(tmp_path / "gpu2", "gpu2")), time.monotonic() + 60) as (tree, case):
+        content = bundle.gather(tree, case)
+    with open(tmp_path / "bundle.tar.gz", "wb") as stream:
+        pack(stream, "gpu2", members(content))
+    subprocess.check_call(["tar", "-xf", tmp_path / "bundle.tar.gz", "-C", folder])
+    edit([folder / "gpu2/snapshot.json"], time="2020-02-03T05:00:00Z")
+    times = [node["time"] for node in report(folder)[1]["nodes"].values()]
+    assert times == ["2020-02-03T04:05:06Z", "2020-02-03T05:00:00Z"]
 
 
 def test_a_result_outranks_its_hosts_snapshot_and_other_files_beside_results_are_left_alone(tmp_path):

@@ -35,7 +35,7 @@ def no_tools(monkeypatch):
 
 def content_of(root, **changes):
     """Take a captured tree for a live node."""
-    with opened_case(str(root), time.monotonic() + 60) as case:
+    with opened_case(str(root), time.monotonic() + 60) as (_, case):
         return bundle.gather(Tree(str(root)), replace(case, captured=False, own_expectation=True, **changes))
 
 
@@ -245,7 +245,7 @@ def test_a_log_that_only_root_may_read_is_marked_so(tmp_path, monkeypatch):
 
 
 def test_each_card_and_interface_is_asked_and_no_absent_driver(tmp_path):
-    with opened_case(str(captures.node(tmp_path)), time.monotonic() + 60) as case:
+    with opened_case(str(captures.node(tmp_path)), time.monotonic() + 60) as (_, case):
         lines = [" ".join(one.words) for queue in raw_commands.queues(case.facts) for one in queue]
     assert {"ibstat", "ethtool -m eth1", "dcb pfc show dev eth1", "ethtool -S ib0"} <= set(lines)
     assert sum(line.endswith(":00.0 -e query") for line in lines) == 2

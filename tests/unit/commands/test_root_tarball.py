@@ -58,13 +58,16 @@ def test_absolute_and_upward_links_stay_inside(tmp_path):
     outside = captures.write(tmp_path, {"secret": "outside"}) / "secret"
     for name, target in {"absolute": outside, "upward": Path("../" * 20 + str(outside))}.items():
         root = captures.write(tmp_path / name, {"/etc/hostname": target, str(outside): "inside"})
-        with opened_case(pack(root), time.monotonic() + 60) as case:
+        with opened_case(pack(root), time.monotonic() + 60) as (_, case):
             assert case.facts.system.host == "inside"
 
 
 def test_logs_are_not_unpacked_and_the_rest_is_freed(tmp_path, scratch):
     unread = {"/var/log/messages": "x", "/sos_commands/logs/journalctl": "x", "/sos_commands/kernel/dmesg": ""}
-    with opened_case(pack(captures.write(captures.node(tmp_path / "node"), unread)), time.monotonic() + 60) as case:
+    with opened_case(pack(captures.write(captures.node(tmp_path / "node"), unread)), time.monotonic() + 60) as (
+        _,
+        case,
+    ):
         assert case.facts.links is not None
         assert {path.name for path in scratch.rglob("*")} & {"messages", "journalctl", "dmesg"} == {"dmesg"}
     assert not os.listdir(scratch)

@@ -15,10 +15,12 @@ from ..base.frozen import replace
 from ..checks.case import Case
 from ..cluster import ages
 from ..cluster.summary import no_result
+from ..facts.tree import Tree
 from ..knowledge.paths import BUNDLE_MANIFEST
 from ..model import snapshot_file
 from ..model.findings import Result
 from ..model.result_file import seconds_of
+from ..node import bundle_case
 from ..node.examine import examine
 from ..output.folder import ENDINGS, SCAN_ENDING
 from .load_case import GATHER_SECONDS, opened_case
@@ -26,6 +28,8 @@ from .overwrite_guard import is_same_file, lies_in
 
 _TARBALL = re.compile(r"\.(?:tar(?:\.(?:gz|xz|bz2|zst))?|tgz|txz|tbz2?)\Z")
 _SAYS_SNAPSHOT = re.compile(r'"kind"\s*:\s*"snapshot"')
+_SOS_DATE = "/sos_commands/date/date_--utc"
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
 _NAMELESS = ("", "unknown", "localhost", "localhost.localdomain")
 
 
@@ -58,12 +62,20 @@ def holds(folder: str, output: str) -> bool:
     return any(_is_capture(path, beside_results=False) for path in near)
 
 
+def _time_of_sosreport(tree: Tree) -> str | None:
+    try:
+        return time.strftime(_TIME, time.strptime(tree.value(_SOS_DATE) or "", "%a %b %d %H:%M:%S UTC %Y"))
+    except ValueError:  # Its `date` plugin was left out.
+        return None
+
+
 def _read(path: str) -> tuple[Node, str | None]:
     """Return a node, and when its facts were read if the capture says so."""
     deadline = time.monotonic() + GATHER_SECONDS
     if os.path.isdir(path) or not path.endswith(".json"):
-        with opened_case(path, deadline) as case:
-            return Node(case, examine(case, deadline)), None
+        with opened_case(path, deadline) as (tree, case):
+            taken = bundle_case.time_made(tree) if tree.is_bundle else _time_of_sosreport(tree)
+            return Node(case, examine(case, deadline)), taken
     document = files.parse_json(files.read_text(path, "snapshot", snapshot_file.SIZE_LIMIT), f"the snapshot {path}")
     facts, origin, wanted = snapshot_file.from_document(document, path)
     assert isinstance(document, dict)
@@ -76,7 +88,7 @@ def _read(path: str) -> tuple[Node, str | None]:
 
 
 def _last_changed(path: str) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(os.path.getmtime(path)))
+    return time.strftime(_TIME, time.gmtime(os.path.getmtime(path)))
 
 
 def results(folder: str, have_results: Collection[str], max_age: float | None) -> Iterator[Result]:

@@ -113,8 +113,8 @@ def case_from(
 
 
 @contextmanager
-def opened_case(path: str, deadline: float) -> Iterator[Case]:
-    """Yield the detailed passive case of a capture's folder or tarball, or of a bundle, and free what was unpacked."""
+def opened_case(path: str, deadline: float) -> Iterator[tuple[Tree, Case]]:
+    """Yield the tree and the detailed passive case of a capture or a bundle, and free what was unpacked."""
     arguments = Namespace(root=path, snapshot=None)
-    with closing(_capture_of(arguments)):
-        yield detailed(case_from(arguments, deadline), arguments, deadline)
+    with closing(_capture_of(arguments)) as tree:
+        yield tree, detailed(case_from(arguments, deadline), arguments, deadline)

@@ -50,6 +50,15 @@ def read(tree: Tree) -> Case:
     return as_case(facts, wanted, manifest)
 
 
+def time_made(tree: Tree) -> str:
+    document, path = _document(tree, bundle.SNAPSHOT, "snapshot")
+    try:
+        result_file.seconds_of(made := str(document.get("time")))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    return made
+
+
 def _since(port: ListedPort, seconds: float, made: float) -> ListedPort:
     flaps = tuple(flap for flap in port.flaps if flap.age <= seconds)
     errors = tuple(spell for spell in port.errors if made - result_file.seconds_of(spell.end) <= seconds)
