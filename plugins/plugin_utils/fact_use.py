@@ -24,7 +24,8 @@ def _words(template: str) -> frozenset[str]:
     except TemplateSyntaxError:  # Ansible will say so.
         return frozenset()
     keys = [node.arg for node in tree.find_all(nodes.Getitem)]
-    keys += [argument for node in tree.find_all((nodes.Call, nodes.Filter)) for argument in node.args]
+    keys += [argument for node in tree.find_all(nodes.Call) for argument in node.args]
+    keys += [argument for node in tree.find_all(nodes.Filter) for argument in node.args]
     texts = (node for key in keys for node in (key, *key.find_all(nodes.Const)) if isinstance(node, nodes.Const))
     return frozenset(
         (
