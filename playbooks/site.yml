@@ -61,8 +61,9 @@
         tasks_from: end.yml
       tags: always
 
+# A group lists its hosts as their answers came. `groups.all` has the inventory's order.
 - name: Install it on the subnet managers and the nodes that an earlier run left, one by one
-  hosts: "{{ groups['__rdmakit_site_alone'] | default('!all') if groups is defined else '!all' }}"
+  hosts: "{{ groups.all | select('in', groups['__rdmakit_site_alone']) | list if '__rdmakit_site_alone' in groups | default({}) else '!all' }}"
   serial: 1
   become: true
   gather_facts: false
@@ -71,7 +72,7 @@
   post_tasks: *resume
 
 - name: Install it on the other nodes that are drained, in batches
-  hosts: "{{ groups['__rdmakit_site_batches'] | default('!all') if groups is defined else '!all' }}"
+  hosts: "{{ groups.all | select('in', groups['__rdmakit_site_batches']) | list if '__rdmakit_site_batches' in groups | default({}) else '!all' }}"
   serial: >-
     {{ hostvars[groups['__rdmakit_site_batches'][0]].__rdmakit_values.upgrade_batch | default('1')
     if '__rdmakit_site_batches' in groups | default({}) else 1 }}

@@ -17,8 +17,9 @@
   roles:
     - rdmakit.stack.upgrade
 
+# A group lists its hosts as their answers came. `groups.all` has the inventory's order.
 - name: Upgrade the subnet managers and the nodes that an earlier run left, one by one
-  hosts: "{{ groups['__rdmakit_alone'] | default('!all') if groups is defined else '!all' }}"
+  hosts: "{{ groups.all | select('in', groups['__rdmakit_alone']) | list if '__rdmakit_alone' in groups | default({}) else '!all' }}"
   serial: 1
   become: true
   gather_facts: false
@@ -26,7 +27,7 @@
     - rdmakit.stack.upgrade
 
 - name: Upgrade the rest, in batches
-  hosts: "{{ groups['__rdmakit_batches'] | default('!all') if groups is defined else '!all' }}"
+  hosts: "{{ groups.all | select('in', groups['__rdmakit_batches']) | list if '__rdmakit_batches' in groups | default({}) else '!all' }}"
   serial: "{{ hostvars[groups['__rdmakit_batches'][0]].__rdmakit_values.upgrade_batch | default('1') if '__rdmakit_batches' in groups | default({}) else 1 }}"
   become: true
   gather_facts: false

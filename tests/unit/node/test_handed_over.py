@@ -87,3 +87,15 @@ def test_a_check_inside_the_pod_fails_its_dead_virtual_function_too():
     facts = replace(facts, system=replace(facts.system, private_dev=True))
     result = examine(Case(facts, source="snapshot", own_expectation=True), time.monotonic() + 60)
     assert subjects(result, "fail") == {"mlx5_9"}
+
+
+def test_a_container_needs_no_libibumad_although_its_host_must_have_it():
+    facts = nodes.facts(*RAILS)
+    libraries = tuple(replace(one, copies=()) if one.name == "libibumad" else one for one in facts.userspace.libraries)
+    facts = replace(facts, userspace=replace(facts.userspace, libraries=libraries))
+    host = Case(facts, parse({"modules": ["ib_umad"]}, "test"))
+
+    def failed(case):
+        return [found.subject for found in engine.judge(case) if found.status == "fail"]
+
+    assert (failed(host), failed(case_of(host, View(facts, Probed()), 7))) == (["libibumad"], [])

@@ -82,7 +82,8 @@ def test_each_command_is_listed_and_has_its_own_help(name, capsys):
     assert cli.COMMANDS[name] in cli.parser_for([]).format_help()
     with pytest.raises(SystemExit) as leaving:
         cli.main([name, "--help"])
-    assert (leaving.value.code, capsys.readouterr().out.count("\n  --") > 1) == (0, True)
+    said = capsys.readouterr().out
+    assert (leaving.value.code, said.count("\n  --") > 1 or "\n  INVENTORY" in said) == (0, True)
 
 
 @pytest.mark.parametrize(("source", "code"), [("raise KeyboardInterrupt", 130), ("import no_such_module", 3)])

@@ -170,6 +170,12 @@ def _library(case: Case, userspace: Userspace, library: Library) -> Finding:
     return Finding("pass", name, picked.path)
 
 
+def _expects_umad(case: Case) -> bool:
+    """The diagnostics and opensm run on the host, so a container or a job can do without their library."""
+    on_the_host = not (case.pid or case.facts.system.private_dev)
+    return on_the_host and (case.expectation.subnet_manager or "ib_umad" in case.expectation.modules)
+
+
 @check("library.loadable", per_workload=True)
 def loadable(case: Case) -> Iterator[Finding]:
     """The loader finds libibverbs, librdmacm and libibumad, its pick loads, and no broken copy shadows a good one."""
@@ -182,9 +188,7 @@ def loadable(case: Case) -> Iterator[Finding]:
     for library in userspace.libraries:
         finding = _library(case, userspace, library)
         breaks = (labels.library(library.name), *finding.breaks) if finding.status != "warn" else ()
-        if library.name == "libibumad" and not (
-            case.expectation.subnet_manager or "ib_umad" in case.expectation.modules
-        ):
+        if library.name == "libibumad" and not _expects_umad(case):
             if not library.copies and not is_misplaced(case, library.name):
                 finding = Finding("skip", library.name, "not installed, and not expected")
             elif finding.status == "fail":

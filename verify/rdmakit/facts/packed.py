@@ -14,7 +14,7 @@ from ..base import tarball
 from .tree import TOP_FOLDERS, Tree
 
 # The plugins of sos whose output a reader asks for. A test holds this list to the readers.
-SOS_PLUGINS = ("boot", "infiniband", "kernel", "mellanox_firmware", "networking", "pci")
+SOS_PLUGINS = ("boot", "date", "infiniband", "kernel", "mellanox_firmware", "networking", "pci")
 _NEVER_READ = (("var", "log"), ("var", "crash"), ("sos_logs",), ("sos_reports",), ("sos_strings",))
 
 
