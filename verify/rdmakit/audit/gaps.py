@@ -8,8 +8,6 @@ from ..base.frozen import replace
 from ..model.facts import Facts
 from .majority import Node
 
-BETWEEN_NODES = "whether the nodes reach each other: the playbook rdmakit.stack.verify, or `rdmakit mesh`, tests that"
-
 
 def only_for_root(facts: Facts) -> Iterator[str]:
     """Yield what root could have read on a node, and the user who audited it could not."""
@@ -32,5 +30,5 @@ def only_for_root(facts: Facts) -> Iterator[str]:
 def noted(node: Node) -> Node:
     """Return a node whose result names the gaps, so that a later `report` does too."""
     unread = ", ".join(only_for_root(node.case.facts))
-    gaps = [BETWEEN_NODES, f"what root would add: {unread}"] if unread else [BETWEEN_NODES]
+    gaps = [f"what root would add: {unread}"] if unread else []
     return replace(node, result=replace(node.result, not_tested=(*gaps, *node.result.not_tested)))

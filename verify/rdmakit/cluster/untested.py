@@ -34,7 +34,7 @@ def of(results: Sequence[Result], views: Mapping[str, View]) -> dict[str, list[s
     everybody = len({result.host for result in results})
     found = {words: list(hosts) if len(hosts) < everybody else [] for words, hosts in gaps.items()}
     if not views:
-        found["traffic between the nodes"] = []
+        found["traffic between the nodes (the playbook rdmakit.stack.verify, or `rdmakit mesh`, tests it)"] = []
     elif not _are_of_one_run(views):
         found["all pairs in one run: these results are from several"] = []
     if not any(result.kind == "check" for result in results):
