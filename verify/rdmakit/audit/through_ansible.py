@@ -51,9 +51,10 @@ def _program() -> str:
 
 
 def _prepare(folder: Path, seconds: float) -> None:
+    plugins = pyz.sources()["rdmakit/audit/ansible_plugins.py"]
     for kind in ("action", "callback"):
         (folder / f"{kind}_plugins").mkdir()
-        (folder / f"{kind}_plugins/{_PLUGIN}.py").write_bytes(pyz.sources()["rdmakit/audit/ansible_plugins.py"])
+        (folder / f"{kind}_plugins/{_PLUGIN}.py").write_bytes(plugins)
     (folder / "command").write_text(json.dumps(errand.command(seconds)))
     (folder / "package").write_bytes(errand.package())
     listing = {"name": "List the hosts", "ansible.builtin.debug": {"msg": _HOSTS}}

@@ -17,9 +17,9 @@ from ..cluster.summary import Summary
 from ..model.findings import Finding
 from ..model.result_file import as_document, seconds_of
 from . import drain_line, fault_text
-from .fault_text import WIDTH, heading, wrapped
+from .fault_text import heading
 from .junit import TestCase, as_xml, to_run
-from .text import VERDICT_WORDS, paint
+from .text import VERDICT_WORDS, WIDTH, paint, wrapped
 
 _SCREEN = 40  # Lines.
 _ASIDE_LINES = 4  # Six asides, five headings and the rest leave room for some faults.

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 
 from ..base.frozen import replace
 from ..base.host_ranges import fold
-from ..base.text import printable
 from ..cluster import names
 from ..cluster.drain import Drain
 from ..cluster.faults import Fault, Kind, host_subjects, is_on_each_host, where
 from ..cluster.summary import Summary, cable_of
 from ..model.findings import Finding
-from .text import command_lines, how_to_run, labelled, look_lines, paint
+from .text import command_lines, how_to_run, labelled, look_lines, paint, wrapped
 
-WIDTH = 100
 _HEADINGS: dict[Kind, str] = {
     "broken": "Broken nodes: drain them",
     "fabric": "Faults of the network: draining mends nothing",
@@ -33,18 +30,6 @@ _ABRIDGED_LINES = 3
 
 def heading(kind: Kind, drain: Drain) -> str:
     return "Broken nodes: do not drain them all" if kind == "broken" and not drain.is_whole else _HEADINGS[kind]
-
-
-def wrapped(text: str, indent: str = "  ", most_lines: int | None = None) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        WIDTH,
-        subsequent_indent=indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-        max_lines=most_lines,
-        placeholder=" ...",
-    )
 
 
 def _title(found: Finding, words: str, colour: bool, most_lines: int | None = None) -> list[str]:

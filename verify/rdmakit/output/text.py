@@ -17,7 +17,7 @@ _COLOURS = {"pass": "32", "ready": "1;32", "warn": "33", "fail": "1;31", "not-re
 _WORST_FIRST = ("fail", "unknown", "blocked", "warn", "pass", "skip")
 _HEADLINES = ("provider.loadable", "address.gid")  # They speak for their layer when all of it passes.
 _GPUS = "pci.gpus"  # Its findings are a map of the node, so they are shown even when they pass.
-_WIDTH = 100
+WIDTH = 100
 _MOST_SUBJECTS = 6
 
 
@@ -33,20 +33,26 @@ def paint(text: str, status: str, colour: bool) -> str:
     return f"\x1b[{_COLOURS.get(status, '2')}m{text}\x1b[0m" if colour else text
 
 
+def wrapped(text: str, indent: str = "  ", most_lines: int | None = None, *, start: str = "") -> list[str]:
+    """Break a text into lines between its words. The first begins with `start`, and the others with `indent`."""
+    return textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=start,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+        max_lines=most_lines,
+        placeholder=" ...",
+    )
+
+
 def labelled(label: str, text: str, *, wrap: bool = True) -> str:
     """Return an indented line with a label. A command is not wrapped, so that it can be pasted."""
     start = f"  {label:<7}"
     if not wrap:
         return start + printable(text)
-    indent = " " * len(start)
-    return textwrap.fill(
-        printable(text),
-        _WIDTH,
-        initial_indent=start,
-        subsequent_indent=indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    return "\n".join(wrapped(text, " " * len(start), start=start))
 
 
 def how_to_run(finding: Finding) -> str:
@@ -198,7 +204,7 @@ def as_text(result: Result, colour: bool = False) -> str:
         *_details(result, colour),
     ]
     if untested := dict.fromkeys((*result.not_tested, *in_findings(result.findings))):
-        lines += ["", textwrap.fill(printable(f"Not tested: {'; '.join(untested)}."), _WIDTH)]
+        lines += ["", textwrap.fill(printable(f"Not tested: {'; '.join(untested)}."), WIDTH)]
     return "\n".join(lines) + "\n"
 
 
@@ -215,5 +221,5 @@ def changes_as_text(result: Result, colour: bool = False) -> str:
             lines.append(printable(f"  {found.check:<15} {found.subject}: {found.observed}"))
             if found.cause and status != "pass":
                 lines.append(printable(f"{'':<18}{found.cause}"))
-    lines += ["", textwrap.fill(printable(f"Not tested: {'; '.join(result.not_tested)}."), _WIDTH)]
+    lines += ["", textwrap.fill(printable(f"Not tested: {'; '.join(result.not_tested)}."), WIDTH)]
     return "\n".join(lines) + "\n"
