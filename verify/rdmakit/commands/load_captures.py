@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import calendar
 import os
 import re
 import time
@@ -18,7 +19,7 @@ from ..cluster.summary import no_result
 from ..facts.tree import Tree
 from ..knowledge.paths import BUNDLE_MANIFEST
 from ..model import snapshot_file
-from ..model.findings import Result
+from ..model.findings import Result, timestamp
 from ..model.result_file import seconds_of
 from ..node import bundle_case
 from ..node.examine import examine
@@ -29,7 +30,6 @@ from .overwrite_guard import is_same_file, lies_in
 _TARBALL = re.compile(r"\.(?:tar(?:\.(?:gz|xz|bz2|zst))?|tgz|txz|tbz2?)\Z")
 _SAYS_SNAPSHOT = re.compile(r'"kind"\s*:\s*"snapshot"')
 _SOS_DATE = "/sos_commands/date/date_--utc"
-_TIME = "%Y-%m-%dT%H:%M:%SZ"
 _NAMELESS = ("", "unknown", "localhost", "localhost.localdomain")
 
 
@@ -64,7 +64,7 @@ def holds(folder: str, output: str) -> bool:
 
 def _time_of_sosreport(tree: Tree) -> str | None:
     try:
-        return time.strftime(_TIME, time.strptime(tree.value(_SOS_DATE) or "", "%a %b %d %H:%M:%S UTC %Y"))
+        return timestamp(calendar.timegm(time.strptime(tree.value(_SOS_DATE) or "", "%a %b %d %H:%M:%S UTC %Y")))
     except ValueError:  # Its `date` plugin was left out.
         return None
 
@@ -85,10 +85,6 @@ def _read(path: str) -> tuple[Node, str | None]:
         raise InputError(f"the snapshot {path}: {error}") from error
     case = Case(facts, wanted, source="snapshot", captured=origin == "root", own_expectation=True)
     return Node(case, examine(case, deadline)), taken
-
-
-def _last_changed(path: str) -> str:
-    return time.strftime(_TIME, time.gmtime(os.path.getmtime(path)))
 
 
 def results(folder: str, have_results: Collection[str], max_age: float | None) -> Iterator[Result]:
@@ -113,7 +109,7 @@ def results(folder: str, have_results: Collection[str], max_age: float | None) -
             raise InputError(f"{folder} has two captures of {host[:100]}: {sources[host]} and {name}. Move one away")
         nodes[host], sources[host] = node, name
         if taken or max_age is not None:
-            times[host] = taken or _last_changed(path)
+            times[host] = taken or timestamp(os.path.getmtime(path))
     newest = max(times.values(), key=seconds_of, default=None)  # A capture without a time outdates no other.
     for host, node in nodes.items():
         dated = replace(node.result, host=host, time=times.get(host) or newest or node.result.time)

@@ -18,9 +18,14 @@ UNCONFIRMED = "No cause was confirmed."
 THE_WIRE = "the wire, since loopback stays inside the adapter (rdmakit mesh tests it)"  # What no check tests.
 
 
+def timestamp(seconds: float) -> str:
+    """Return a time as results and Kubernetes write it."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
 def now() -> str:
     """Return the time as results and snapshots state it."""
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return timestamp(time.time())
 
 
 class Label(NamedTuple):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from ..base.frozen import frozen
 from ..base.text import printable
-from ..model.findings import Finding, Result, decisive, reason
+from ..model.findings import Finding, Result, decisive, reason, timestamp
 from . import faults
 
 READY = "RDMAReady"
@@ -100,10 +99,6 @@ def of_whole(result: Result, damage: str) -> Condition:
 def of(result: Result, damage: str = "") -> list[Condition]:
     """Return every type, always. `damage` is what the gate remembers of damaged data."""
     return [of_whole(result, damage), *(_of_cause(kind, result, damage) for kind in CAUSES)]
-
-
-def timestamp(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def due(wanted: Sequence[Condition], present: Sequence[Mapping[str, Any]], now: float) -> list[dict[str, str]]:

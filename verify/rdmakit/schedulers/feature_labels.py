@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..knowledge.paths import MARK
-from ..model.findings import Result
+from ..model.findings import Result, timestamp
 from . import conditions
 
 FILE = "rdmakit"
@@ -24,4 +24,4 @@ def labels(result: Result, damage: str = "") -> dict[str, str]:
 def as_file(result: Result, damage: str, now: float) -> str:
     """The expiry holds for the lines after it."""
     lines = "".join(f"{name}={value}\n" for name, value in labels(result, damage).items())
-    return f"{MARK}# +expiry-time={conditions.timestamp(now + _LIFE_SECONDS)}\n{lines}"
+    return f"{MARK}# +expiry-time={timestamp(now + _LIFE_SECONDS)}\n{lines}"
