@@ -18,7 +18,8 @@ from rdmakit.facts.tree import Tree
 from rdmakit.model.expectation import Expectation
 
 START = """
-import json, socket, sys, time
+import json, os, socket, sys, time
+vars(os).pop("memfd_create", None)  # As in conda's Python.
 sys.path.insert(0, sys.argv[1])
 from rdmakit.actions import verify
 

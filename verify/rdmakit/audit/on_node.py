@@ -16,13 +16,12 @@ from ..facts.details import gather_in_detail
 from ..facts.tree import Tree
 from ..model import expectation, snapshot_file
 from ..model.facts import SERVICE_MEMLOCK_KIB, Facts, is_below
-from ..model.findings import Finding, Result
+from ..model.findings import OWN_LIMIT, Finding, Result
 from ..model.result_file import as_document
 from ..node.examine import examine
 
 ANSWER = "rdmakit-audit-answer:"
 _TO_ANSWER_SECONDS = 30
-_OWN_LIMIT = ("limits.memlock", "this process")
 
 
 def level_for(facts: Facts) -> str:
@@ -42,7 +41,7 @@ def as_a_login(result: Result, case: Case) -> Result:
 
     def judged(found: Finding) -> Finding:
         key = (found.check, found.subject)
-        is_harmless = key == _OWN_LIMIT and found.effect == "spares-jobs" and key not in in_the_way
+        is_harmless = key == OWN_LIMIT and found.effect == "spares-jobs" and key not in in_the_way
         return replace(found, status="warn") if is_harmless and found.status == "fail" else found
 
     return replace(result, findings=tuple(map(judged, result.findings)))

@@ -7,6 +7,8 @@ import os
 import sys
 import zipfile
 
+from . import memory_file
+
 FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))  # The package's. It can lie in a zipapp.
 _PACKAGE = "rdmakit"
 _KINDS = (".py", ".json")
@@ -34,10 +36,8 @@ def copy_archive() -> int | None:
     """
     if os.path.isdir(FOLDER):
         return None
-    descriptor = os.memfd_create(_PACKAGE)
-    with open(os.path.dirname(FOLDER), "rb") as archive, open(descriptor, "wb", closefd=False) as copy:
-        copy.write(archive.read())
-    return descriptor
+    with open(os.path.dirname(FOLDER), "rb") as archive:
+        return memory_file.create(archive.read())
 
 
 def import_through(archive: int) -> None:

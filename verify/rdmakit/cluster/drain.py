@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ..base.frozen import frozen
-from ..model.findings import Finding
+from ..model.findings import OWN_LIMIT, Finding
 from .faults import Fault, host_subjects
 
 _PERCENT = 5  # As the gates have it by default.
 _FEWEST_ON_A_SWITCH = 4
 _DEAD_PORT = ("port.state", "mesh.peers")
-_OWN_LIMIT = ("limits.memlock", "this process")
 
 
 @frozen
@@ -50,7 +49,7 @@ def of(faults: Iterable[Fault], nodes: int) -> Drain:
     same_port: set[str] = set()
     alike: dict[tuple[str, str], set[str]] = defaultdict(set)
     for found in broken:
-        if (found.check, found.subject) == _OWN_LIMIT:
+        if (found.check, found.subject) == OWN_LIMIT:
             own_limit.update(found.hosts)
         elif found.check in _DEAD_PORT and found.subject in shared:
             same_port.update(found.hosts)

@@ -15,6 +15,7 @@ Effect = Literal["stops-jobs", "spares-jobs", "damages-data", "keeps-flapping"]
 
 EXIT_CODES: dict[Verdict, int] = {"ready": 0, "not-ready": 1, "unknown": 3}
 UNCONFIRMED = "No cause was confirmed."
+OWN_LIMIT = ("limits.memlock", "this process")  # The check and the subject of a finding about the caller's limit.
 THE_WIRE = "the wire, since loopback stays inside the adapter (rdmakit mesh tests it)"  # What no check tests.
 
 

@@ -18,7 +18,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from itertools import count, takewhile
 
-from ..base import programs
+from ..base import memory_file, programs
 from ..base.frozen import replace
 from ..facts import limits, origins, surroundings, units
 from ..facts.tree import Tree
@@ -46,8 +46,7 @@ def _open_session(user: str, stack: str) -> None:
     conversation = _Conversation(ctypes.cast(refuse, ctypes.c_void_p))
     common = (os.fsencode(user), ctypes.byref(conversation))
     if hasattr(pam, "pam_start_confdir"):
-        file = os.memfd_create("pam")
-        os.write(file, stack.encode())
+        file = memory_file.create(stack.encode())
         code = pam.pam_start_confdir(str(file).encode(), *common, b"/proc/self/fd", ctypes.byref(handle))
     else:  # Before Linux-PAM 1.4, a stack must be in /etc/pam.d. This one has pam_limits, and records nothing.
         code = pam.pam_start(b"runuser", *common, ctypes.byref(handle))

@@ -7,7 +7,6 @@ reach a file of the host through /proc.
 
 from __future__ import annotations
 
-import ctypes
 import importlib.machinery
 import importlib.util
 import io
@@ -19,6 +18,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
+from ...base import memory_file
 from ...base.errors import InputError
 from ...facts.loader import Loader
 from ...facts.tree import Tree
@@ -44,19 +44,10 @@ importlib.import_module(module).answer(request)
 """
 
 
-def in_memory(content: bytes) -> int:
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"rdmakit", 0)  # conda's `os` lacks the call.
-    if descriptor < 0:
-        raise InputError(f"cannot make a file in memory: {os.strerror(ctypes.get_errno())}")
-    with open(descriptor, "wb", closefd=False) as copy:
-        copy.write(content)
-    return descriptor
-
-
 def copy_of(path: str) -> int:
     """Return the descriptor of a file's copy in memory."""
     with open(path, "rb") as file:
-        return in_memory(file.read())
+        return memory_file.create(file.read(), inherited=True)
 
 
 def _compiled(code: Any) -> bytes:
@@ -122,7 +113,7 @@ class PythonCopy:
         with zipfile.ZipFile(packed, "w") as archive:
             for name, content in {**self._modules, "start.pyc": _compiled(compile(start, "start", "exec"))}.items():
                 archive.writestr(zipfile.ZipInfo(name), content)
-        return in_memory(packed.getvalue())
+        return memory_file.create(packed.getvalue(), inherited=True)
 
     def run(self, module: str, request: str, variables: Mapping[str, str]) -> NoReturn:
         """Replace this process by the copy, which calls a module's `answer`. The loader is given `variables` too."""
