@@ -140,7 +140,8 @@ def test_a_mesh_that_could_run_nowhere_leaves_nobody_ready(four):
 
 
 def test_the_playbook_takes_the_same_steps_for_four_nodes_as_for_two(four):
+    """The calls to n2 are counted. The first host is also asked for the mesh's progress, for as long as that runs."""
     plays = [four.play("verify", "-vvv", "--limit", hosts).succeeded() for hosts in ("n1,n2", "all")]
-    two, whole = ((len(re.findall(r"(?m)^TASK ", play.output)), play.output.count("<n1> SSH: EXEC")) for play in plays)
+    two, whole = ((len(re.findall(r"(?m)^TASK ", play.output)), play.output.count("<n2> SSH: EXEC")) for play in plays)
     assert two == whole
     assert "(4 ready" in plays[1].output
