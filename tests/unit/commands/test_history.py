@@ -413,5 +413,11 @@ def test_bad_input_is_named(node):
     assert "no such folder" in captures.run("history", "--state", node.state / "none")[2]
     assert "not a folder" in captures.run("history", "--record", "--state", node.store)[2]
     assert "the history's store" in node.run("check", "--output", node.store)[2]
+
+
+def test_a_node_that_keeps_no_history_is_told_how_to_start_one_and_not_to_mend_its_timer(node):
     code, text, _ = captures.run("history", "--root", node.root)
-    assert (code, "there is no reading" in text) == (3, True)
+    assert (code, "rdmakit_history: true" in text, "timer" in text) == (3, True, False)
+    (node.root / "var/lib/rdmakit/history").mkdir(parents=True)
+    code, text, _ = captures.run("history", "--root", node.root)
+    assert (code, "there is no reading" in text, "timer" in text) == (3, True, True)

@@ -18,6 +18,7 @@ from ..facts.history_rows import WindowRow
 from ..facts.history_view import View
 from ..facts.tree import READ_SECONDS, Tree
 from ..knowledge.counters import COUNTERS, ERROR_KINDS, KEPT
+from ..knowledge.paths import HISTORY_FOLDER
 from ..model.expectation import Expectation
 from ..model.facts import Device, Facts
 from ..model.findings import Finding, Result
@@ -28,6 +29,13 @@ _LONGEST_PAUSE = 3600
 _SHORTEST_SPELL = 60
 # Drops are listed as flaps. What the table does not have is an adapter's own error counter.
 _NO_ERRORS = {name for name, counter in KEPT.items() if counter.kind not in ERROR_KINDS or counter.kind == "link_down"}
+_NOT_KEPT = Finding(
+    "unknown",
+    "history",
+    observed=f"there is no {HISTORY_FOLDER}",
+    cause="This node keeps no history. Recording is off by default.",
+    fix="set `rdmakit_history: true` and run the site playbook",
+)
 
 
 def _device(tree: Tree, name: str) -> Iterator[Device]:
@@ -91,12 +99,14 @@ def _listed(view: View, seconds: float) -> Iterator[ListedPort]:
             )
 
 
-def _findings(case: Case) -> Iterator[Finding]:
+def _findings(case: Case, *, is_kept: bool) -> Iterator[Finding]:
     """Without a sound history this command cannot tell, whereas `check` has other things to go by."""
     for entry in CHECKS.values():
         for found in entry.run(case) if entry.file in ("history", "link_health") else ():
-            doubted = entry.run is history.recorder and found.status == "warn"
-            yield engine.excused(case, replace(found, check=entry.name, status="unknown" if doubted else found.status))
+            told = found
+            if entry.run is history.recorder and found.status == "warn":
+                told = replace(found, status="unknown") if is_kept else _NOT_KEPT
+            yield engine.excused(case, replace(told, check=entry.name))
     if not case.devices:
         yield Finding("unknown", "history", "this node has no RDMA device", check="port.history")
     for device in case.devices:
@@ -111,5 +121,6 @@ def listing(tree: Tree, expectation: Expectation, state: str | None, seconds: fl
     source = "live" if tree.live else "root"
     facts = replace(facts, history=view.last_day())
     case = Case(facts, expectation, source=source, captured=not tree.live, own_expectation=tree.live)
-    result = Result("history", facts.system.host, "passive", source, tuple(_findings(case)))
+    findings = _findings(case, is_kept=state is not None or bool(view.problem) or tree.exists(HISTORY_FOLDER))
+    result = Result("history", facts.system.host, "passive", source, tuple(findings))
     return result, sorted(_listed(view, seconds), key=lambda found: (natural(found.port), not found.present))
