@@ -118,6 +118,16 @@ def test_other_commands_read_a_bundle(tmp_path):
     assert run("check", "--root", path, "--state", tmp_path)[0] == 2
 
 
+def test_a_bundle_of_format_1_gives_its_findings_and_its_history():
+    """The sample is redacted, and of a lab node whose interface was set down between two readings."""
+    path = Path(__file__).parents[1] / "samples/bundle-1.tar.gz"
+    findings, then = check("--root", path), json.loads(leaks.texts_of(path)["findings.json"])["findings"]
+    assert captures.named(findings, "fail", "unknown") == {("port.state", "rxe0:1")}
+    assert captures.named(then, "pass") <= captures.named(findings, "pass")
+    (port,) = json.loads(run("history", "--root", path, "--format", "json")[1])["ports"]
+    assert (port["port"], [flap["time"] for flap in port["flaps"]]) == ("rxe0:1", ["2027-01-01T03:56:16Z"])
+
+
 @pytest.mark.parametrize(
     ("manifest", "words"),
     [
