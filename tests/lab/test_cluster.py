@@ -94,6 +94,15 @@ def test_a_rate_limit_passes_pingpong_and_fails_bandwidth(four, without_pyverbs)
     assert blamed(report, "fail", "unknown") == [("mesh.bandwidth", ["n3"])], report
 
 
+def test_the_rate_limit_is_found_although_perftest_cannot_calibrate_its_clock(four):
+    """It cannot on a busy node, and never where the kernel names no frequency."""
+    for node in NODES:
+        four.sh(node, "grep -v MHz /proc/cpuinfo >/root/cpuinfo; mount --bind /root/cpuinfo /proc/cpuinfo")
+    four.sh("n3", "tc qdisc add dev eth1 root netem rate 1mbit")
+    report = merged(four, "--bandwidth --level quick")
+    assert blamed(report, "fail", "unknown") == [("mesh.bandwidth", ["n3"])], report
+
+
 def test_healthy_nodes_pass_bandwidth(four):
     for report in four.mesh(nodes=NODES, arguments="--bandwidth --level quick").values():
         (port,) = report.document["view"]["ports"]

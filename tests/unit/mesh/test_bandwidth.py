@@ -105,6 +105,12 @@ def test_a_gpu_that_is_out_of_reach_leaves_host_memory_and_is_named_as_not_teste
     assert not list(not_tested(places, [Measurement("p", 1, 1, 1, True)]))
 
 
+def test_a_latency_that_no_run_gave_is_named_as_not_tested():
+    items = [Measurement(port, 1, 1, latency, False) for port, latency in (("p", 0), ("p", 2), ("q", 0))]
+    (words,) = not_tested(dict.fromkeys("pq", perftest.Placement()), items)
+    assert "the latency of q," in words
+
+
 def test_perftest_runs_on_the_adapters_cpus_but_never_outside_the_callers():
     allowed = os.sched_getaffinity(0)
     try:
@@ -170,9 +176,16 @@ def test_a_port_is_compared_with_those_of_its_own_rate():
     ]
 
 
-def test_one_host_cannot_move_the_median_by_reporting_many_ports():
-    views = {host: View((), (PortView("p", "", "", speed=Speed(390, 390, 2, 400)),)) for host in "ab"}
-    views["c"] = View((), (PortView("p", "", "", speed=Speed(9000, 9000, 0.1, 400)),) * 9)
+def test_slow_ports_fail_also_if_they_are_half_of_their_like():
+    rates = {"a": 0.04, "b": 0.03, "c": 0.0003, "d": 0.0003}
+    views = {host: View((), (PortView("p", "", "", speed=Speed(rate, rate, 2, None)),)) for host, rate in rates.items()}
+    assert [found.hosts for found in speed.against_the_median(views)] == [("c",), ("d",)]
+
+
+@pytest.mark.parametrize("honest", ["a", "ab", "abc"])
+def test_one_host_cannot_move_the_median_by_reporting_many_ports(honest):
+    views = {host: View((), (PortView("p", "", "", speed=Speed(390, 390, 2, 400)),)) for host in honest}
+    views["liar"] = View((), (PortView("p", "", "", speed=Speed(9000, 9000, 0.1, 400)),) * 9)
     assert list(speed.against_the_median(views)) == []
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from statistics import median, median_high, median_low
+from statistics import median, median_high
 
 from ..model.findings import Finding
 from ..model.matrix import Speed, View
@@ -29,7 +29,9 @@ def _medians(group: list[tuple[str, str, Speed]]) -> tuple[float, float]:
         rates[host].append(min(speed.sent, speed.received))
         if speed.latency:
             latencies[host].append(speed.latency)
-    return median_low(map(median, rates.values())), median_high([median(own) for own in latencies.values()] or [0])
+    voices = [median(own) for own in rates.values()]
+    rate = median(voices) if len(voices) >= _FEWEST_FOR_A_MEDIAN else min(voices)  # One host cannot fail the other.
+    return rate, median_high([median(own) for own in latencies.values()] or [0])
 
 
 def against_the_median(views: Mapping[str, View]) -> Iterator[Finding]:

@@ -49,5 +49,8 @@ def of_port(host: str, mesh_port: MeshPort, items: Sequence[object], share: floa
 
 
 def not_tested(places: Mapping[str, Placement], items: Sequence[object]) -> Iterator[str]:
-    if any(isinstance(item, Measurement) and places[item.port].gpu and not item.gpu for item in items):
+    found = [item for item in items if isinstance(item, Measurement)]
+    if any(places[one.port].gpu and not one.gpu for one in found):
         yield "bandwidth from GPU memory, which needs the GPUs in this job and a perftest that was built for them"
+    if untimed := {one.port for one in found} - {one.port for one in found if one.latency}:
+        yield f"the latency of {', '.join(sorted(untimed))}, which perftest could not time"

@@ -1,5 +1,6 @@
 """Bandwidth and latency between two ports, measured by perftest."""
 
+import math
 import os
 import re
 import socket
@@ -19,11 +20,12 @@ from .gpus import Gpu, number_of
 BANDWIDTH, LATENCY = "ib_write_bw", "ib_send_lat"
 SECONDS = 30
 
-# A run of 4 s counts only its middle two.
+_COUNTED_SECONDS = 2  # A run of 4 s counts only its middle two.
 _LOAD = {BANDWIDTH: ("-s", "65536", "-D", "4", "-f", "1", "--report_gbits"), LATENCY: ("-s", "8", "-n", "200")}
 # One queue pair may not fill a 400G link. Under that much in flight, a software device drops packets and stalls.
 _IN_FLIGHT = {False: ("-q", "4", "-t", "128"), True: ("-t", "2")}
 _COLUMN = {BANDWIDTH: 3, LATENCY: 4}  # "BW average", and "t_typical", the median.
+_FIGURE = r"(?:[0-9]+(?:\.[0-9]+)?|-?inf|-?nan)"
 
 
 @frozen
@@ -119,9 +121,19 @@ def calling(address: str) -> list[str]:
 
 
 def figure(tool: str, output: str) -> Optional[float]:
-    """Return the Gb/s or the microseconds in a client's output."""
-    row = re.search(r"(?m)^ *#bytes .*\n(?:[^0-9 ].*\n)*((?:[ \t]+[0-9.]+){5,})", output)
-    return float(row[1].split()[_COLUMN[tool]]) if row else None
+    """Return the Gb/s or the microseconds in a client's output.
+
+    On a busy node perftest may fail to calibrate its clock. It then ends well, but prints a bandwidth of 0 or a latency
+    of `inf`. Its count of messages needs no such clock. A latency is then 0, for not measured.
+    """
+    row = re.search(rf"(?m)^ *#bytes .*\n(?:[^0-9 ].*\n)*((?:[ \t]+[0-9]+){{2}}(?:[ \t]+{_FIGURE}){{3,}})", output)
+    if not row:
+        return None
+    numbers = [float(word) for word in row[1].split()]
+    if 0 < numbers[_COLUMN[tool]] < math.inf:
+        return numbers[_COLUMN[tool]]
+    size, messages = numbers[:2]
+    return size * messages * 8 / _COUNTED_SECONDS / 1e9 if tool == BANDWIDTH else 0.0
 
 
 def call(tool: str, words: list[str]) -> Optional[float]:
