@@ -167,6 +167,12 @@ def test_a_port_is_judged_by_its_best_peer_against_its_line_rate(rates, status):
     assert of_port("a", MeshPort("p", gbps=400), items, 0.8).status == status
 
 
+@pytest.mark.parametrize(("received", "is_named"), [(0, True), (20, False)])
+def test_a_firewall_is_suspected_only_where_no_run_moved_anything(received, is_named):
+    found = of_port("a", MeshPort("p", gbps=400), [Measurement("p", 390, received, 2.0, False)], 0.8)
+    assert (found.status, "firewall" in found.fix) == ("fail", is_named)
+
+
 def test_a_port_is_compared_with_those_of_its_own_rate():
     speeds = [Speed(390, 390, 2, 400)] * 3 + [Speed(150, 390, 2, 400), Speed(390, 390, 9, 400), Speed(95, 95, 2, 100)]
     views = {f"n{at}": View((), (PortView("p", "", "", speed=one),)) for at, one in enumerate(speeds)}
@@ -177,7 +183,7 @@ def test_a_port_is_compared_with_those_of_its_own_rate():
 
 
 def test_slow_ports_fail_also_if_they_are_half_of_their_like():
-    rates = {"a": 0.04, "b": 0.03, "c": 0.0003, "d": 0.0003}
+    rates = {"a": 100, "b": 100, "c": 40, "d": 40}
     views = {host: View((), (PortView("p", "", "", speed=Speed(rate, rate, 2, None)),)) for host, rate in rates.items()}
     assert [found.hosts for found in speed.against_the_median(views)] == [("c",), ("d",)]
 

@@ -35,7 +35,7 @@ HEADS = {
     ids=["timed", "timed and slow", "bandwidth without a clock", "latency without a clock"],
 )
 def test_a_run_that_perftest_could_not_time_is_neither_slow_nor_broken(tool, row, expected):
-    assert figure(tool, f"{HEADS[tool]}{row}\n") == pytest.approx(expected, rel=0.001)
+    assert figure(tool, f"{HEADS[tool]}{row}\n") == pytest.approx(expected, rel=0.02)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -30,7 +30,7 @@ def _medians(group: list[tuple[str, str, Speed]]) -> tuple[float, float]:
         if speed.latency:
             latencies[host].append(speed.latency)
     voices = [median(own) for own in rates.values()]
-    rate = median(voices) if len(voices) >= _FEWEST_FOR_A_MEDIAN else min(voices)  # One host cannot fail the other.
+    rate = median_high(voices) if len(voices) >= _FEWEST_FOR_A_MEDIAN else min(voices)  # No one host sets the bar.
     return rate, median_high([median(own) for own in latencies.values()] or [0])
 
 

@@ -15,6 +15,8 @@ from .bandwidth import Measurement
 from .lockstep import PairOutcome
 from .rails import MeshPort
 
+_NO_RUN_FIX = "see that no firewall drops perftest's TCP port, the one after the mesh's, which gives 0 too"
+
 
 def best(mesh_port: MeshPort, items: Sequence[object]) -> Speed | None:
     found = [item for item in items if isinstance(item, Measurement) and item.port == mesh_port.port]
@@ -42,9 +44,8 @@ def of_port(host: str, mesh_port: MeshPort, items: Sequence[object], share: floa
             f"under {share:.0%} of the {mesh_port.gbps:.0f} Gb/s that it should carry" if floor else "next to nothing"
         )
         cause = f"The port {' and '.join(slow)} {short}."
-        return Finding(
-            "fail", subject, observed=in_words(speed), cause=cause, fix=SLOW_PORT_FIX, check=check, hosts=hosts
-        )
+        fix = SLOW_PORT_FIX if speed.sent and speed.received else f"{_NO_RUN_FIX}; then {SLOW_PORT_FIX}"
+        return Finding("fail", subject, observed=in_words(speed), cause=cause, fix=fix, check=check, hosts=hosts)
     return Finding("pass", subject, observed=in_words(speed), check=check)
 
 

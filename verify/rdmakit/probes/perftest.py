@@ -24,7 +24,6 @@ _COUNTED_SECONDS = 2  # A run of 4 s counts only its middle two.
 _LOAD = {BANDWIDTH: ("-s", "65536", "-D", "4", "-f", "1", "--report_gbits"), LATENCY: ("-s", "8", "-n", "200")}
 # One queue pair may not fill a 400G link. Under that much in flight, a software device drops packets and stalls.
 _IN_FLIGHT = {False: ("-q", "4", "-t", "128"), True: ("-t", "2")}
-_COLUMN = {BANDWIDTH: 3, LATENCY: 4}  # "BW average", and "t_typical", the median.
 _FIGURE = r"(?:[0-9]+(?:\.[0-9]+)?|-?inf|-?nan)"
 
 
@@ -123,17 +122,16 @@ def calling(address: str) -> list[str]:
 def figure(tool: str, output: str) -> Optional[float]:
     """Return the Gb/s or the microseconds in a client's output.
 
-    On a busy node perftest may fail to calibrate its clock. It then ends well, but prints a bandwidth of 0 or a latency
-    of `inf`. Its count of messages needs no such clock. A latency is then 0, for not measured.
+    On a busy node perftest calibrates its clock badly or not at all, and still ends well. So the bandwidth is taken
+    from its count of messages, which needs no such clock. A latency of `inf` becomes 0, for not measured.
     """
     row = re.search(rf"(?m)^ *#bytes .*\n(?:[^0-9 ].*\n)*((?:[ \t]+[0-9]+){{2}}(?:[ \t]+{_FIGURE}){{3,}})", output)
     if not row:
         return None
-    numbers = [float(word) for word in row[1].split()]
-    if 0 < numbers[_COLUMN[tool]] < math.inf:
-        return numbers[_COLUMN[tool]]
-    size, messages = numbers[:2]
-    return size * messages * 8 / _COUNTED_SECONDS / 1e9 if tool == BANDWIDTH else 0.0
+    size, messages, _, _, typical, *_ = map(float, row[1].split())  # Of latencies, t_typical is the median.
+    if tool == BANDWIDTH:
+        return size * messages * 8 / _COUNTED_SECONDS / 1e9
+    return typical if 0 < typical < math.inf else 0.0
 
 
 def call(tool: str, words: list[str]) -> Optional[float]:
