@@ -84,6 +84,15 @@ def test_the_damaged_thing_is_named_and_any_commands_mend_it(installed, pair):
         list(pool.map(named_and_mended, [installed] * 2, ("n1", "n2"), pair))
 
 
+@pytest.mark.parametrize("verbs", ["pyverbs", "ctypes"])
+def test_a_provider_that_crashes_only_a_program_that_is_linked_against_libibverbs_is_found(installed, verbs):
+    """A second copy of libnl binds to the symbols of the first, if those are global."""
+    installed.sh("n1", PRELUDE + "cp -L $P/../libnl-route-3.so.200 $(realpath $P/libmlx4-*.so)")
+    assert installed.ssh("n1", "ibv_devices").returncode != 0
+    code, found = failures(installed, "n1", f"RDMAKIT_VERBS={verbs} rdmakit check")
+    assert (code, [one["check"] for one in found]) == (1, ["traffic.exit"]), found
+
+
 def test_a_failure_that_no_suspect_explains_gets_its_evidence_and_no_fix(installed):
     command = f"RDMAV_FORK_SAFE=1 {installed.put('n1', 'sicken.py')} crash check"
     _, (found,) = failures(installed, "n1", command)

@@ -14,9 +14,9 @@ def _defines_versions(handle: int) -> bool:
     return _DT_VERDEF in takewhile(bool, (dynamic[at] for at in count(0, 2)))
 
 
-def open_library(path: str, symbol: str, version: str) -> ctypes.CDLL:
+def open_library(path: str, symbol: str, version: str, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
     """Load a library that must have a symbol in a version. One without any versions serves all programs."""
-    library = ctypes.CDLL(path, use_errno=True)
+    library = ctypes.CDLL(path, mode, use_errno=True)
     find = ctypes.CDLL(None).dlvsym
     find.restype, find.argtypes = ctypes.c_void_p, (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)
     if not find(library._handle, symbol.encode(), version.encode()) and _defines_versions(library._handle):

@@ -38,7 +38,8 @@ _kept: list[object] = []  # The device may use this memory for as long as it is 
 
 @cache
 def _library(soname: str) -> ctypes.CDLL:
-    return open_library(soname, *FIRST_CALLS[soname])
+    """In a program these libraries' symbols are global, and a provider binds to them before its own."""
+    return open_library(soname, *FIRST_CALLS[soname], ctypes.RTLD_GLOBAL)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections import deque
 from contextlib import suppress
@@ -13,6 +14,9 @@ from pyverbs import addr, cmid, cq, device, mr, pd, qp, wr
 from ...model.addressing import QKEY, Handle, Path
 from . import constants, interface
 from .interface import Abilities, Capacity, Completion, PortState, Post, Remote, Span
+
+# In a program the symbols of libibverbs and of what it needs are global, and a provider binds to them before its own.
+ctypes.CDLL("libibverbs.so.1", ctypes.RTLD_GLOBAL)
 
 # pyverbs can hang or crash if it frees these in the wrong order.
 _kept: list[object] = []
