@@ -16,7 +16,8 @@ from . import constants, interface
 from .interface import Abilities, Capacity, Completion, PortState, Post, Remote, Span
 
 # In a program the symbols of libibverbs and of what it needs are global, and a provider binds to them before its own.
-ctypes.CDLL("libibverbs.so.1", ctypes.RTLD_GLOBAL)
+with suppress(OSError):  # A wheel brings its libibverbs under another name.
+    ctypes.CDLL("libibverbs.so.1", ctypes.RTLD_GLOBAL | os.RTLD_NOLOAD)
 
 # pyverbs can hang or crash if it frees these in the wrong order.
 _kept: list[object] = []
