@@ -7,8 +7,6 @@ import os
 import sys
 import zipfile
 
-from . import memory_file
-
 FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))  # The package's. It can lie in a zipapp.
 _PACKAGE = "rdmakit"
 _KINDS = (".py", ".json")
@@ -36,6 +34,8 @@ def copy_archive() -> int | None:
     """
     if os.path.isdir(FOLDER):
         return None
+    from . import memory_file  # ctypes is slow to import.
+
     with open(os.path.dirname(FOLDER), "rb") as archive:
         return memory_file.create(archive.read())
 
