@@ -38,6 +38,11 @@ def test_a_run_that_perftest_could_not_time_is_neither_slow_nor_broken(tool, row
     assert figure(tool, f"{HEADS[tool]}{row}\n") == pytest.approx(expected, rel=0.02)
 
 
+def test_the_bandwidth_is_the_count_of_messages_over_two_seconds():
+    row = " 65536      144           0.000000            0.037537            0.000072"
+    assert figure(BANDWIDTH, f"{HEADS[BANDWIDTH]}{row}\n") == pytest.approx(0.037748736)
+
+
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(
     st.sampled_from(list(HEADS)),
